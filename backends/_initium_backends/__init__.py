@@ -1,0 +1,82 @@
+"""How initium reaches each framework: namespace, memory, devices and keys. No formula lives here."""
+
+import functools
+import importlib
+import importlib.util
+import sys
+from typing import Any
+
+from _initium_backends.base import Backend, Target
+from _initium_backends.memory import Memory, check_fits
+
+__all__ = ["FRAMEWORKS", "Backend", "Memory", "Target", "check_fits", "find", "key_of", "owner"]
+
+# Each is the name of a framework's module, of our extra for it, and of its backend's module here.
+FRAMEWORKS = ("numpy", "torch", "jax", "tensorflow")
+_ALIASES = {"np": "numpy", "pytorch": "torch", "jax.numpy": "jax", "tf": "tensorflow"}
+
+
+def find(backend: Any) -> Backend:
+    """The backend for a framework's name or module, or for any other Array API namespace."""
+    if isinstance(backend, Backend):
+        return backend
+    if isinstance(backend, str):
+        return _named(backend)
+    name = getattr(backend, "__name__", "").removeprefix("array_api_compat.")
+    if _ALIASES.get(name, name) in FRAMEWORKS:
+        return _named(name)
+    if not hasattr(backend, "asarray"):
+        raise _unknown(backend)
+    import array_api_compat
+
+    return Backend(array_api_compat.array_namespace(backend.asarray(0)))
+
+
+def owner(array: Any) -> Backend:
+    """The backend of an array."""
+    for name in FRAMEWORKS:
+        if name in sys.modules and (backend := _named(name)).owns(array):
+            return backend
+    import array_api_compat
+
+    if not array_api_compat.is_array_api_obj(array):
+        raise TypeError(
+            "array must be a NumPy array, a PyTorch tensor, a TensorFlow variable or an Array API "
+            f"array; got {type(array).__name__}."
+        )
+    return Backend(array_api_compat.array_namespace(array))
+
+
+def key_of(seed: Any, target: Backend) -> Any:
+    """What `Backend.key` makes of a generator or key of any framework; None for anything else."""
+    if (key := target.key(seed)) is not None:
+        return key
+    for name in FRAMEWORKS:
+        if name in sys.modules and (key := _named(name).key(seed)) is not None:
+            if _named(name).owns(key) and name != "numpy":
+                raise TypeError(f'seed is traced by {name}, so backend must be "{name}".')
+            return key
+    return None
+
+
+@functools.cache
+def _named(text: str) -> Backend:
+    name = text.strip().lower()
+    name = _ALIASES.get(name, name)
+    if name not in FRAMEWORKS:
+        raise _unknown(text)
+    if importlib.util.find_spec(name) is None:
+        raise ModuleNotFoundError(
+            f'backend "{name}" needs {name}, which is not installed. It comes with the extra '
+            f'"initium[{name}]".',
+            name=name,
+        )
+    backend: Backend = importlib.import_module(f"{__name__}.{name}").BACKEND
+    return backend
+
+
+def _unknown(backend: Any) -> ValueError:
+    return ValueError(
+        f"backend must be one of {', '.join(FRAMEWORKS)}, or an Array API namespace; "
+        f"got {backend!r}."
+    )

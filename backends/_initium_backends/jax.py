@@ -1,0 +1,141 @@
+"""JAX."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import AxisType, NamedSharding, Sharding, SingleDeviceSharding
+
+from _initium_backends.base import Backend, Program, Shape, Target, unknown_device
+
+
+class _Namespace:
+    """`jax.numpy`, with the attributes that kernels look for."""
+
+    def __init__(self) -> None:
+        self.traced = True
+        self.bitcast = jax.lax.bitcast_convert_type
+        self.make_complex = lambda a, b: jax.lax.complex(*jnp.broadcast_arrays(a, b))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(jnp, name)
+
+
+class Jax(Backend):
+    fuses = True
+
+    def owns(self, array: Any) -> bool:
+        return isinstance(array, jax.Array)
+
+    def dtype(self, name: str) -> Any:
+        dtype = jnp.dtype(name)
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise ValueError(
+                f'dtype {name} is switched off in JAX. Call jax.config.update("jax_enable_x64", True).'
+            )
+        return dtype
+
+    def device(self, device: Any) -> Any:
+        if device is None or isinstance(device, jax.Device | Sharding):
+            return device
+        try:
+            platform, _, index = device.strip().lower().partition(":")
+            return jax.local_devices(backend=platform)[int(index or 0)]
+        except (RuntimeError, IndexError, ValueError, AttributeError) as error:
+            raise unknown_device(device, f"{error}. JAX has {self.devices()}.") from None
+
+    def devices(self) -> list[Any]:
+        return list(dict.fromkeys([*jax.local_devices(backend="cpu"), *jax.local_devices()]))
+
+    def has_float64(self, device: Any) -> bool:
+        return _platform(device) != "tpu"
+
+    def tracing(self) -> bool:
+        from jax._src.core import trace_state_clean  # private: nothing public tells
+
+        return not trace_state_clean()
+
+    def key(self, seed: Any) -> Any:
+        if not isinstance(seed, jax.Array):
+            return None
+        typed = jnp.issubdtype(seed.dtype, jax.dtypes.prng_key)
+        traced = isinstance(seed, jax.core.Tracer)
+        if not typed and seed.ndim == 0 and not traced:
+            return None
+        words = jax.random.key_data(seed) if typed else seed
+        if words.dtype != np.uint32 or words.ndim != 1 or words.shape[0] not in (1, 2, 4):
+            raise TypeError(
+                f"seed must be a single JAX key, got {seed.dtype}{list(seed.shape)}. Make one with "
+                "jax.random.key, and use jax.vmap for several."
+            )
+        if isinstance(words, jax.core.Tracer):
+            return jax.lax.bitcast_convert_type(words, jnp.int32)
+        return np.asarray(words)
+
+    def on_host(self, device: Any) -> bool:
+        single = not isinstance(device, Sharding) or isinstance(device, SingleDeviceSharding)
+        return single and _platform(device) == "cpu" and not self.tracing()
+
+    def adopt(self, buffer: Any, device: Any) -> Any:
+        return jax.device_put(buffer, device, may_alias=True)
+
+    def run(self, program: Program, words: Any, bits: Any, device: Any, *, float64: bool) -> Any:
+        return _compiled(program, _sharding(device), float64)(words, bits)
+
+    def from_host(
+        self, make: Callable[[Any], Any], words: Any, shape: Shape, dtype: str, device: Any
+    ) -> Any:
+        if not self.tracing():
+            return self.from_numpy(make(words), device)
+        result = jax.ShapeDtypeStruct(shape, self.dtype(dtype))
+        return jax.device_put(
+            jax.pure_callback(make, result, words, vmap_method="sequential"), device
+        )
+
+    def from_numpy(self, array: np.ndarray[Any, Any], device: Any) -> Any:
+        return jax.device_put(np.array(array), device)  # JAX may alias what it is given
+
+    def to_numpy(self, array: Any) -> np.ndarray[Any, Any]:
+        return np.asarray(array)
+
+    def inspect(self, array: Any) -> Target:
+        raise TypeError('array is a JAX array, which is immutable. Use sample(..., backend="jax").')
+
+
+def _platform(device: Any) -> str:
+    if isinstance(device, Sharding):
+        concrete = not isinstance(getattr(device, "mesh", None), jax.sharding.AbstractMesh)
+        device = next(iter(device.device_set)) if concrete else None
+    device = device or jax.config.jax_default_device or jax.default_backend()
+    return str(getattr(device, "platform", device))
+
+
+def _sharding(device: Any) -> Any:
+    return SingleDeviceSharding(device) if isinstance(device, jax.Device) else device
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(program: Program, sharding: Any, float64: bool) -> Any:
+    def draw(words: Any, bits: Any) -> Any:
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return program(BACKEND.xp, None, words, bits)
+
+    function = draw
+    if float64:
+        # Batching would trace the body again, outside the scope that enables float64.
+        function = jax.custom_batching.sequential_vmap(jax.enable_x64(True)(draw))
+    if isinstance(sharding, NamedSharding) and AxisType.Explicit in sharding.mesh.axis_types:
+        # Let the compiler carry the result's sharding back to the counters.
+        def explicit(words: Any, bits: Any) -> Any:
+            with jax.sharding.use_abstract_mesh(sharding.mesh.abstract_mesh):
+                return jax.sharding.auto_axes(function, out_sharding=sharding.spec)(words, bits)
+
+        concrete = isinstance(sharding.mesh, jax.sharding.Mesh)
+        return jax.jit(explicit, out_shardings=sharding if concrete else None)
+    return jax.jit(function, out_shardings=sharding)
+
+
+BACKEND = Jax(_Namespace())

@@ -1,0 +1,139 @@
+"""TensorFlow."""
+
+import contextlib
+import functools
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from _initium_backends import tensorflow_namespace
+from _initium_backends.base import Backend, Program, Shape, Target, unknown_device
+
+
+class TensorFlow(Backend):
+    fuses = True
+
+    def owns(self, array: Any) -> bool:
+        return isinstance(array, tf.Variable | tf.Tensor | tf.SparseTensor)
+
+    def dtype(self, name: str) -> Any:
+        try:
+            return tf.as_dtype(name)
+        except TypeError:
+            raise ValueError(f"dtype {name} does not exist in TensorFlow.") from None
+
+    def device(self, device: Any) -> Any:
+        if device is None:
+            return None
+        text = str(getattr(device, "name", device)).strip().lower().removeprefix("/")
+        for name in self.devices():
+            if name.lower().endswith((f":{text}", f":{text}:0", f"/{text}")):
+                return name
+        raise unknown_device(device, f"TensorFlow has {self.devices()}.")
+
+    def devices(self) -> list[Any]:
+        local = tf.DeviceSpec(job="localhost", replica=0, task=0)
+        specs = (tf.DeviceSpec.from_string(d.name) for d in tf.config.list_logical_devices())
+        return [local.make_merged_spec(spec).to_string() for spec in specs]
+
+    def tracing(self) -> bool:
+        return not tf.executing_eagerly()
+
+    def key(self, seed: Any) -> Any:
+        if isinstance(seed, tf.random.Generator):
+            return _words(seed.uniform_full_int((2,), tf.int32))
+        if not isinstance(seed, tf.Tensor) or seed.shape != (2,):
+            return None
+        return _words(seed) if seed.dtype.is_integer else None  # the seed of a stateless op
+
+    def default_key(self) -> Any:
+        return _words(tf.random.uniform((2,), tf.int32.min, tf.int32.max, tf.int32))
+
+    def on_host(self, device: Any) -> bool:
+        if self.tracing():
+            return False
+        # Where an operation lands now is the only public account of the enclosing `tf.device`.
+        device = device or tf.identity(_scalar()).device
+        return bool(device == "/job:localhost/replica:0/task:0/device:CPU:0")
+
+    def threads(self) -> int:
+        return int(tf.config.threading.get_intra_op_parallelism_threads()) or super().threads()
+
+    def adopt(self, buffer: Any, device: Any) -> Any:
+        foreign = not hasattr(np, buffer.dtype.name)  # DLPack takes these only as integers
+        bits = buffer.view(f"u{buffer.itemsize}") if foreign else buffer
+        tensor = tf.experimental.dlpack.from_dlpack(bits.__dlpack__())
+        with _placed(device):
+            return tf.bitcast(tensor, self.dtype(buffer.dtype.name)) if foreign else tensor
+
+    def run(self, program: Program, words: Any, bits: Any, device: Any, *, float64: bool) -> Any:
+        with _placed(device):
+            return _compiled(program)(tf.convert_to_tensor(words), tf.convert_to_tensor(bits))
+
+    def from_numpy(self, array: np.ndarray[Any, Any], device: Any) -> Any:
+        with _placed(device):
+            return tf.identity(np.array(array))
+
+    def to_numpy(self, array: Any) -> np.ndarray[Any, Any]:
+        return np.asarray(array.numpy())
+
+    def empty(self, shape: Shape, dtype: str, device: Any) -> Any:
+        return self.from_numpy(np.empty(shape, self.dtype(dtype).as_numpy_dtype), device)
+
+    def inspect(self, array: Any) -> Target:
+        if not isinstance(array, tf.Variable):
+            raise TypeError(
+                "array is a TensorFlow tensor, which is immutable. Fill a tf.Variable, or use "
+                'sample(..., backend="tensorflow").'
+            )
+        if not array.shape.is_fully_defined():
+            raise ValueError(f"array has the partly unknown shape {array.shape}.")
+        return Target(tuple(array.shape), array.dtype, array.device or None)
+
+    def assign(self, array: Any, index: tuple[Any, ...], values: Any) -> None:
+        """Assign a new tensor: other variables and tensors may share the present buffer."""
+        if index:
+            whole = array.read_value()
+            values = tf.raw_ops.TensorStridedSliceUpdate(
+                input=whole, value=values, **_slices(index)
+            )
+        array.assign(values)
+
+
+def _slices(index: tuple[Any, ...]) -> dict[str, Any]:
+    boxes = [at if isinstance(at, slice) else slice(at, at + 1, 1) for at in index]
+    return {
+        "begin": [box.start for box in boxes],
+        "end": [box.stop for box in boxes],
+        "strides": [box.step for box in boxes],
+        "shrink_axis_mask": sum(1 << axis for axis, at in enumerate(index) if isinstance(at, int)),
+    }
+
+
+def _words(seed: Any) -> Any:
+    words = tf.bitcast(seed, tf.int32) if seed.dtype != tf.int32 else seed
+    words = tf.reshape(words, (-1,)) if words.shape.rank > 1 else words
+    return words.numpy() if tf.executing_eagerly() else words
+
+
+def _placed(device: Any) -> Any:
+    return contextlib.nullcontext() if device is None else tf.device(device)
+
+
+@functools.cache
+def _scalar() -> Any:
+    return tf.constant(0.0)
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(program: Program) -> Any:
+    """Always through XLA: it needs no temporaries, and Grappler would reorder the arithmetic."""
+
+    def draw(words: Any, bits: Any) -> Any:
+        return program(tensorflow_namespace, None, words, bits)
+
+    return tf.function(draw, jit_compile=True, autograph=False)
+
+
+BACKEND = TensorFlow(tensorflow_namespace)

@@ -1,0 +1,142 @@
+"""PyTorch."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from _initium_backends.base import Backend, Shape, Target, unknown_device
+from _initium_backends.memory import Memory
+
+_CPU = torch.device("cpu")
+_INTEGERS = {1: "uint8", 2: "int16"}
+
+
+class Torch(Backend):
+    def __init__(self) -> None:
+        pass
+
+    @functools.cached_property
+    def xp(self) -> Any:  # type: ignore[override]
+        import array_api_compat.torch  # only devices need it
+
+        return array_api_compat.torch
+
+    def owns(self, array: Any) -> bool:
+        return isinstance(array, torch.Tensor)
+
+    def dtype(self, name: str) -> Any:
+        return getattr(torch, name)
+
+    def device(self, device: Any) -> Any:
+        try:
+            spelled = device.strip().lower() if isinstance(device, str) else device
+            return torch.empty(0, device=spelled).device
+        except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+            raise unknown_device(device, error) from None
+
+    def devices(self) -> list[Any]:
+        kind = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+        count = torch.accelerator.device_count() if kind else 0
+        return [_CPU, *(torch.device(kind.type, index) for index in range(count) if kind)]
+
+    def has_float64(self, device: Any) -> bool:
+        return bool(device.type != "mps")
+
+    def key(self, seed: Any) -> Any:
+        return _draw(seed, seed.device) if isinstance(seed, torch.Generator) else None
+
+    def default_key(self) -> Any:
+        return _draw(None, _CPU)
+
+    def on_host(self, device: Any) -> bool:
+        return bool(device.type == "cpu")
+
+    def threads(self) -> int:
+        return int(torch.get_num_threads())
+
+    def allocate(
+        self, shape: Shape, dtype: str, numpy_dtype: Callable[[], np.dtype[Any]]
+    ) -> tuple[Any, Memory]:
+        tensor = torch.empty(shape, dtype=self.dtype(dtype), device=_CPU)
+        return tensor, _memory(tensor)
+
+    def before_write(self, array: Any) -> None:
+        torch.autograd.graph.increment_version(array)
+
+    def from_numpy(self, array: np.ndarray[Any, Any], device: Any) -> Any:
+        bits = array.view(_INTEGERS.get(array.itemsize, array.dtype))  # for bfloat16 and float8
+        return torch.tensor(bits, device=device).view(self.dtype(array.dtype.name))
+
+    def to_numpy(self, array: Any) -> np.ndarray[Any, Any]:
+        import ml_dtypes
+
+        tensor = array.detach().cpu().resolve_conj().resolve_neg()
+        name = str(tensor.dtype).removeprefix("torch.")
+        bits = tensor.view(self.dtype(_INTEGERS.get(tensor.itemsize, name))).numpy()
+        return np.asarray(bits).view(getattr(ml_dtypes, name, name))
+
+    def inspect(self, array: Any) -> Target:
+        if reason := _obstacle(array):
+            raise ValueError(f"array {reason}")
+        direct = array.is_cpu and not (array.is_conj() or array.is_neg())
+        memory = _memory(array) if direct else None
+        return Target(tuple(array.shape), array.dtype, array.device, memory)
+
+    def view(self, array: Any, index: tuple[Any, ...]) -> Any:
+        return array.detach()[index]
+
+    def assign(self, array: Any, index: tuple[Any, ...], values: Any) -> None:
+        self.view(array, index).copy_(values)
+
+
+def _draw(generator: Any, device: Any) -> int:
+    word = torch.empty((), dtype=torch.int64, device=device)
+    return int(word.random_(-(2**63), None, generator=generator)) % 2**64
+
+
+def _memory(tensor: Any) -> Memory:
+    if not _has_memory(tensor):
+        raise ValueError(f"This {type(tensor).__name__} has no memory that could be written.")
+    size = tensor.itemsize
+    return Memory(tensor.data_ptr(), tuple([stride * size for stride in tensor.stride()]))
+
+
+def _has_memory(tensor: Any) -> bool:
+    """Fake, wrapped and freed tensors keep their shape, and a raw write would go astray."""
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return False
+    if (count := tensor.numel()) == 0:
+        return True
+    if not tensor.is_contiguous():
+        pairs = zip(tensor.shape, tensor.stride(), strict=True)
+        count = 1 + sum((size - 1) * stride for size, stride in pairs)
+    try:
+        held = tensor.untyped_storage().nbytes() if tensor.data_ptr() else 0
+    except RuntimeError:  # the wrappers of torch.func have no storage
+        return False
+    return bool((tensor.storage_offset() + count) * tensor.itemsize <= held)
+
+
+def _obstacle(tensor: Any) -> str | None:
+    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+        return "belongs to a lazy module and has no shape yet. Run the module once first."
+    if tensor.is_meta:
+        return "is on the meta device, which holds no values. Move it first, as with to_empty."
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        return "is sparse, nested or quantized. Fill a dense tensor, and convert that."
+    if tensor.grad_fn is not None and not tensor._is_view():
+        return (
+            "is computed from other tensors, as a weight-normed layer's weight is, so a write "
+            "would not last. Fill the parameters that it comes from."
+        )
+    if tensor.is_inference() and not torch.is_inference_mode_enabled():
+        return "was made in inference mode, and is read-only outside it."
+    if not tensor.is_cpu and not _has_memory(tensor):
+        return f"is a {type(tensor).__name__} with no memory that could be written."
+    return None
+
+
+BACKEND = Torch()

@@ -1,0 +1,94 @@
+"""Stacks of orthogonal matrices: the kernel's noise and tiles, on each of the two routes."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from initium._compile import launch
+from initium._compile.tiling import Axis
+from initium._kernels import orthogonal, reflectors
+from initium._kernels.elementwise import Coordinates
+from initium._kernels.ops import Array, Namespace, make_complex
+from initium._kernels.threefry import Key
+from initium._plans.lowering import Draw, bind, cells
+from initium._spec.dtypes import DTYPES, DType
+
+_STRIP = 2**18  # elements in a strip of reflectors on the host, so that it stays in cache
+
+
+class Stack(NamedTuple):
+    matrices: int
+    outputs: int
+    columns: int
+    period: int  # rows of the counter from one matrix to the next
+    gain: float
+    dtype: DType
+
+    def on_host(self, target: Array, key: int, first_row: int, threads: int) -> None:
+        """Fill a NumPy array of (matrices, outputs, columns)."""
+
+        def noise(draw: Draw, rows: range, columns: range) -> Array:
+            values = np.empty((self.matrices, len(rows), len(columns)))
+            steps = (self.period, 0, 0), (1, 0, 1), (0, 1, 0)
+            axes = tuple(map(Axis, values.shape, values.strides, steps))
+            start = first_row + rows.start, columns.start, rows.start
+            job = launch.job(*draw, DTYPES["float64"], axes, start)
+            launch.run([job], values.ctypes.data, [key], threads)
+            return values
+
+        def product(a: Array, b: Array) -> Array:
+            return (b.mT @ a).mT if wide.strides[1] < wide.strides[2] else a.mT @ b
+
+        wide = target.mT if self.outputs > self.columns else target
+        width = max(_STRIP // (self.matrices * wide.shape[1]), 256)
+        for rows, columns, values in self._tiles(np, noise, width, product):
+            wide[:, rows, columns] = values
+
+    def on_device(self, xp: Namespace, device: Any, keys: Key, first_rows: dict[int, int]) -> Array:
+        """An array of (parts × matrices, outputs, columns), for parts with these first rows."""
+        owners = np.repeat(np.array(list(first_rows), np.int32), self.matrices)
+        owners = xp.asarray(owners, device=device)
+        key = [xp.reshape(xp.take(word, owners, axis=0), (-1, 1, 1)) for word in keys]
+        firsts = np.add.outer(list(first_rows.values()), np.arange(self.matrices) * self.period)
+        first = xp.asarray(firsts.astype(np.int32).reshape(-1, 1, 1), device=device)
+
+        def noise(draw: Draw, rows: range, columns: range) -> Array:
+            out = xp.arange(rows.start, rows.stop, dtype=xp.int32, device=device)[:, None]
+            column = xp.arange(columns.start, columns.stop, dtype=xp.int32, device=device)
+            values = [xp.asarray(np.asarray(value), device=device) for value in draw.values]
+            return draw.kernel(xp, key, Coordinates(first + out, column, out), values)
+
+        strips: dict[int, list[Array]] = {}
+        for tile in self._tiles(xp, noise, 2**31, lambda a, b: xp.matrix_transpose(a) @ b):
+            strips.setdefault(tile.columns.start, []).append(tile.values)
+        wide = xp.concat([xp.concat(strip, axis=1) for strip in strips.values()], axis=2)
+        return xp.matrix_transpose(wide) if self.outputs > self.columns else wide
+
+    def _tiles(
+        self,
+        xp: Namespace,
+        noise: Callable[[Draw, range, range], Array],
+        width: int,
+        product: Callable[[Array, Array], Array],
+    ) -> Iterator[orthogonal.Tile]:
+        """The tiles of the wide one of a matrix and its transpose, in the compute format."""
+
+        def draw(stream: int, rows: range, columns: range, scale: float) -> Array:
+            kernel = bind(reflectors.noise, stream, scale=np.float32(scale), **cells())
+            return noise(kernel, rows, columns)
+
+        precise, unitary = self.dtype.compute is np.float64, self.dtype.kind == "complex"
+        tiles = orthogonal.tiles(
+            xp,
+            draw,
+            *sorted((self.outputs, self.columns)),
+            gain=self.gain,
+            unitary=unitary,
+            precise=precise,
+            width=width,
+            product=product,
+        )
+        for rows, columns, parts in tiles:
+            parts = parts if precise else [xp.astype(part, xp.float32) for part in parts]
+            yield orthogonal.Tile(rows, columns, make_complex(xp, *parts) if unitary else parts[0])

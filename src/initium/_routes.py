@@ -1,0 +1,94 @@
+"""The ways in which a plan becomes values: compiled on the host, fused, or eager in chunks."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import _initium_backends as backends
+from _initium_backends import Backend, Target
+from initium._kernels.ops import Array, Namespace
+from initium._kernels.threefry import fold
+from initium._plans import Plan
+from initium._seeds import Keys
+from initium._spec.dtypes import to_numpy
+from initium._spec.region import Region
+
+_CHUNK = 2**22  # elements that an eager device computes at once
+
+
+def create(plan: Plan, keys: Keys, backend: Backend, device: Any) -> Array:
+    """A new array."""
+    if plan.size == 0:
+        return backend.empty(plan.shape, plan.dtype.name, device)
+    if keys.words is None and backend.on_host(device):
+        return _on_host(plan, keys.bits, backend, device)
+    if not _in_chunks(plan, backend):
+        return _on_device(plan, keys, backend, device)
+    result = backend.empty(plan.shape, plan.dtype.name, device)
+    _assign_chunks(plan, keys, backend, device, result)
+    return result
+
+
+def write(
+    plan: Plan, keys: Keys, backend: Backend, array: Array, target: Target, place: Region | None
+) -> None:
+    """Overwrite `array`, or the region `place` of it."""
+    if plan.size == 0:
+        return
+    if target.memory is not None:
+        memory = target.memory if place is None else target.memory.select(place.index)
+        backend.before_write(array)
+        memory.prefer_huge_pages(plan.shape, plan.dtype.itemsize)
+        plan.write(memory, keys.bits, backend.threads())
+    elif _in_chunks(plan, backend):
+        view = array if place is None else backend.view(array, place.index)
+        _assign_chunks(plan, keys, backend, target.device, view)
+    else:
+        values = create(plan, keys, backend, target.device)
+        backend.assign(array, () if place is None else place.index, values)
+
+
+def _on_host(plan: Plan, keys: list[int], backend: Backend, device: Any) -> Array:
+    backends.check_fits(plan.shape, plan.size * plan.dtype.itemsize)
+    buffer, memory = backend.allocate(plan.shape, plan.dtype.name, lambda: to_numpy(plan.dtype))
+    memory.prefer_huge_pages(plan.shape, plan.dtype.itemsize)
+    plan.write(memory, keys, backend.threads())
+    return backend.adopt(buffer, device)
+
+
+def _in_chunks(plan: Plan, backend: Backend) -> bool:
+    """Without fusion every step of a kernel is a temporary array, so only a chunk is in flight."""
+    return not backend.fuses and plan.divisible and plan.size > _CHUNK
+
+
+def _assign_chunks(plan: Plan, keys: Keys, backend: Backend, device: Any, array: Array) -> None:
+    for index, region in plan.region.chunks(_CHUNK):
+        backend.assign(array, index, _on_device(plan.within(region), keys, backend, device))
+
+
+def _on_device(plan: Plan, keys: Keys, backend: Backend, device: Any) -> Array:
+    words = np.zeros(2, np.int32) if keys.words is None else keys.words
+    if plan.needs_float64 and not backend.has_float64(device):
+
+        def on_host(words: Any) -> Array:
+            return _on_host(plan, keys.known(words), backends.find("numpy"), None)
+
+        return backend.from_host(on_host, words, plan.shape, plan.dtype.name, device)
+    bits = np.array(keys.bits, "<u8").view("<i4").reshape(-1, 2)
+    program = _program(plan, backend.dtype(plan.dtype.name))
+    return backend.run(program, words, bits, device, float64=plan.needs_float64)
+
+
+@functools.lru_cache(maxsize=1024)
+def _program(plan: Plan, dtype: Any) -> Callable[..., Array]:
+    """One function for each plan, so that a backend can cache its compilation."""
+
+    def draw(xp: Namespace, device: Any, words: Array, bits: Array) -> Array:
+        low, high = fold(xp, words)
+        values = plan.compute(xp, device, (low ^ bits[:, 0], high ^ bits[:, 1]))
+        values = xp.broadcast_to(values, tuple(map(len, plan.region.ranges)) or (1,))
+        return xp.reshape(xp.astype(values, dtype), plan.shape)
+
+    return draw

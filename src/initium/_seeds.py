@@ -1,0 +1,62 @@
+"""`seed=` and `name=`: where the key of each part of a weight comes from."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from _initium_backends import Backend, key_of
+from initium._kernels.threefry import fold
+from initium._spec import keys
+from initium._spec.geometry import Part
+
+
+class Keys(NamedTuple):
+    """Part i has the key `bits[i]`, combined by exclusive or with that of `words`, if any."""
+
+    bits: list[int]
+    words: Any = None  # a framework's key whose value a trace does not know yet
+
+    def known(self, words: Any) -> list[int]:
+        """The keys, once `words` has this value."""
+        low, high = fold(np, np.ascontiguousarray(words).view(np.int32))
+        key = int(low[0]) % 2**32 | int(high[0]) % 2**32 << 32
+        return [key ^ bits for bits in self.bits]
+
+
+def derive(seed: Any, name: str | None, parts: Sequence[Part], backend: Backend) -> Keys:
+    names = [keys.part_name(name, part) for part in parts]
+    if type(seed) is int:
+        source = None
+    elif seed is not None:
+        source = key_of(seed, backend)
+    elif (source := backend.default_key()) is None:
+        source = _from_system(backend)
+
+    if source is None:
+        if isinstance(seed, bool) or not hasattr(seed, "__index__") or getattr(seed, "ndim", 0):
+            raise TypeError(
+                "seed must be an integer, a generator of NumPy, PyTorch or TensorFlow, or a JAX "
+                f"key; got {seed!r}."
+            )
+        seed = keys.check_seed(seed)
+        if name is None:
+            raise ValueError(
+                f"seed={seed} needs a name, or every layer of this shape would get the same "
+                'weights. Add one such as name="fc.weight", or pass a generator as the seed.'
+            )
+        return Keys([keys.seeded(seed, part or name) for part in names])
+    if isinstance(source, int):
+        return Keys([source ^ keys.salt(part) for part in names])
+    salted = Keys([keys.salt(part) for part in names], source)
+    return Keys(salted.known(source)) if isinstance(source, np.ndarray) else salted
+
+
+def _from_system(backend: Backend) -> int:
+    if backend.tracing():
+        raise ValueError(
+            "seed is required inside a trace, which would freeze one key from the operating "
+            "system into the program. Pass a key, or an integer and a name."
+        )
+    return int.from_bytes(os.urandom(8))

@@ -1,0 +1,1 @@
+"""What to draw, in plain Python: initializers, layouts, fans and keys."""
