@@ -35,7 +35,7 @@ def find(backend: Any) -> Backend:
 def owner(array: Any) -> Backend:
     """The backend of an array."""
     for name in FRAMEWORKS:
-        if name in sys.modules and (backend := _named(name)).owns(array):
+        if sys.modules.get(name) and (backend := _named(name)).owns(array):
             return backend
     import array_api_compat
 
@@ -52,7 +52,7 @@ def key_of(seed: Any, target: Backend) -> Any:
     if (key := target.key(seed)) is not None:
         return key
     for name in FRAMEWORKS:
-        if name in sys.modules and (key := _named(name).key(seed)) is not None:
+        if sys.modules.get(name) and (key := _named(name).key(seed)) is not None:
             if _named(name).owns(key) and name != "numpy":
                 raise TypeError(f'seed is traced by {name}, so backend must be "{name}".')
             return key

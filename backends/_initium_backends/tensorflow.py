@@ -61,11 +61,12 @@ class TensorFlow(Backend):
         return int(tf.config.threading.get_intra_op_parallelism_threads()) or super().threads()
 
     def adopt(self, buffer: Any, device: Any) -> Any:
-        foreign = not hasattr(np, buffer.dtype.name)  # DLPack takes these only as integers
-        bits = buffer.view(f"u{buffer.itemsize}") if foreign else buffer
-        tensor = tf.experimental.dlpack.from_dlpack(bits.__dlpack__())
-        with _placed(device):
-            return tf.bitcast(tensor, self.dtype(buffer.dtype.name)) if foreign else tensor
+        if buffer.dtype.name.startswith("float8"):  # TensorFlow cannot reinterpret bits as these
+            return self.from_numpy(buffer, device)
+        if buffer.dtype.name != "bfloat16":
+            return tf.experimental.dlpack.from_dlpack(buffer.__dlpack__())
+        with tf.device("CPU:0"):  # NumPy exports bfloat16 only as integers
+            return tf.bitcast(self.adopt(buffer.view(np.uint16), device), tf.bfloat16)
 
     def run(self, program: Program, words: Any, bits: Any, device: Any, *, float64: bool) -> Any:
         with _placed(device):
@@ -128,7 +129,7 @@ def _scalar() -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def _compiled(program: Program) -> Any:
-    """Always through XLA: it needs no temporaries, and Grappler would reorder the arithmetic."""
+    """Always through XLA, which needs no temporaries."""
 
     def draw(words: Any, bits: Any) -> Any:
         return program(tensorflow_namespace, None, words, bits)

@@ -81,7 +81,7 @@ def _on_device(plan: Plan, keys: Keys, backend: Backend, device: Any) -> Array:
     return backend.run(program, words, bits, device, float64=plan.needs_float64)
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=1024, typed=True)
 def _program(plan: Plan, dtype: Any) -> Callable[..., Array]:
     """One function for each plan, so that a backend can cache its compilation."""
 

@@ -6,11 +6,11 @@ from initium._kernels.ops import Array, Namespace, is_traced, rounded
 def snap(xp: Namespace, x: Array, bits: int) -> Array:
     """Round to the nearest multiple of 2⁻ᵇⁱᵗˢ, ties to even, by a sum that drops the rest."""
     shifter = 1.5 * 2.0 ** (52 - bits)
-    x = rounded(xp, x)
+    if is_traced(xp):
+        return rounded(xp, rounded(xp, rounded(xp, x) + shifter) - shifter)
     x += shifter
-    x = rounded(xp, x)
     x -= shifter
-    return rounded(xp, x)
+    return x
 
 
 def add_at_start(xp: Namespace, x: Array, addend: Array) -> Array:

@@ -6,7 +6,7 @@ form of Giles (2010). `tools/fit_normal.py` fitted the polynomials; they are par
 
 from functools import partial
 
-from initium._kernels.ops import Array, Namespace, frexp, polynomial, where_rarely
+from initium._kernels.ops import Array, Namespace, frexp, polynomial, rounded, where_rarely
 
 # fmt: off
 _LOG2 = (1.4359618, -6.665051, 13.049251, -14.203225, 10.183444, -3.8003678)
@@ -26,7 +26,8 @@ _OFFSET = 7  # s = log₂(p·r) + 7
 def quantile(xp: Namespace, below: Array, above: Array, tails: int) -> Array:
     """The point with these float32 masses on either side, to within 1e-5."""
     mantissa, exponent = frexp(xp, below * above)
-    s = polynomial(xp, mantissa, _LOG2) + xp.astype(exponent + _OFFSET, xp.float32)
+    fraction = rounded(xp, polynomial(xp, mantissa, _LOG2))
+    s = fraction + xp.astype(exponent + _OFFSET, xp.float32)
 
     def tail(shift: float, coefficients: tuple[float, ...]) -> Array:
         return polynomial(xp, s + shift, coefficients)

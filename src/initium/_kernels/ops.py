@@ -24,7 +24,8 @@ def rounded(xp: Namespace, x: Array) -> Array:
     """`x`, rounded to its dtype before the next operation sees it.
 
     XLA fuses a product into the following sum and merges adjacent constants, even across its own
-    optimization barrier. It does neither across a minimum that it cannot prove to be idle.
+    optimization barrier, and TensorFlow's Grappler reorders a sum of three terms. None of that
+    crosses a minimum that they cannot prove to be idle.
     """
     if not is_traced(xp):
         return x
@@ -37,10 +38,16 @@ def multiply_add(xp: Namespace, a: Array, b: Array, c: Array) -> Array:
 
 
 def polynomial(xp: Namespace, x: Array, coefficients: Sequence[float]) -> Array:
-    """Horner's rule, from the highest power down."""
-    result = coefficients[0]
-    for coefficient in coefficients[1:]:
-        result = multiply_add(xp, x, result, coefficient)
+    """An even number of coefficients, from the highest power down.
+
+    Horner's rule in x² over pairs of terms has half the depth of Horner's rule in x, and the
+    depth is what a CPU waits for.
+    """
+    pairs = zip(coefficients[::2], coefficients[1::2], strict=True)
+    result, *terms = (multiply_add(xp, x, slope, level) for slope, level in pairs)
+    square = x * x
+    for term in terms:
+        result = multiply_add(xp, result, square, rounded(xp, term))
     return result
 
 

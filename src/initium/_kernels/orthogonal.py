@@ -27,10 +27,9 @@ class Tile(NamedTuple):
 
 
 def block_size(rows: int) -> int:
-    """How many reflectors are applied at once: about an eighth, and a power of two."""
-    least = 32 if rows <= 128 else 64
-    eighth = 1 << max((rows * rows // 32).bit_length() - 1, 0) // 2
-    return min(max(least, eighth), 1 << (rows - 1).bit_length())
+    """How many reflectors are applied at once: enough for fast products, but few blocks in all."""
+    power = 1 << (rows - 1).bit_length()
+    return min(power, max(64, min(power // 4, 256), power // 8))
 
 
 def tiles(

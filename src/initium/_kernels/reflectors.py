@@ -38,7 +38,7 @@ def block(
     diagonal = eye(xp, count, parts[0])
     first = [xp.sum(part[..., :count] * diagonal, axis=-1, keepdims=True) for part in parts]
     modulus = xp.sqrt(_squared_norms(xp, first))
-    head = snap(xp, modulus + xp.sqrt(_squared_norms(xp, parts)) + 2.0**-BITS, BITS)
+    head = snap(xp, modulus + xp.sqrt(_squared_norms(xp, parts)), BITS) + 2.0**-BITS
     real = add_at_start(xp, parts[0], (head - first[0]) * diagonal)
     if not unitary:
         return real, (1.0 - 2.0 * xp.astype(first[0] < 0.0, xp.float64),)

@@ -74,7 +74,8 @@ def _invert(xp: Namespace, s: Array) -> Array:
     both = _invert(xp, xp.concat([s[:, :half, :half], s[:, half:, half:]], axis=0))
     first, second = both[:batch, ...], both[batch:, ...]
     corner = snap(xp, snap(xp, first @ s[:, :half, half:], _T_BITS) @ second, _T_BITS)
-    return _join(xp, first, -corner, second)
+    left = xp.concat([first, s[:, half:, :half]], axis=1)  # the zeros of s serve here too
+    return xp.concat([left, xp.concat([-corner, second], axis=1)], axis=2)
 
 
 def _pad(xp: Namespace, s: Array, size: int) -> Array:
@@ -83,10 +84,5 @@ def _pad(xp: Namespace, s: Array, size: int) -> Array:
     if missing == 0:
         return s
     identity = xp.broadcast_to(eye(xp, size, s), (batch, size, size))
-    return _join(xp, s, identity[:, :-missing, -missing:], identity[:, -missing:, -missing:])
-
-
-def _join(xp: Namespace, first: Array, corner: Array, second: Array) -> Array:
-    below = xp.zeros_like(xp.matrix_transpose(corner))
-    rows = [xp.concat([first, corner], axis=-1), xp.concat([below, second], axis=-1)]
-    return xp.concat(rows, axis=-2)
+    top = xp.concat([s, identity[:, :-missing, -missing:]], axis=2)
+    return xp.concat([top, identity[:, -missing:, :]], axis=1)

@@ -75,7 +75,9 @@ class Plan:
         """An array that gives each element the value of its part."""
         table = np.asarray(values)
         uniform = (table == table[0]).all()
-        chosen = table[:1].reshape((1,) * len(self.axis_runs)) if uniform else table[self.part_numbers]
+        chosen = (
+            table[:1].reshape((1,) * len(self.axis_runs)) if uniform else table[self.part_numbers]
+        )
         return xp.asarray(np.asarray(chosen), device=device)
 
     def element_keys(self, xp: Namespace, device: Any, keys: Key) -> Key:

@@ -14,7 +14,7 @@ from initium._kernels.threefry import Key
 from initium._plans.lowering import Draw, bind, cells
 from initium._spec.dtypes import DTYPES, DType
 
-_STRIP = 2**18  # elements in a strip of reflectors on the host, so that it stays in cache
+_STRIP = 2**19  # elements in a strip of reflectors on the host, so that it stays in cache
 
 
 class Stack(NamedTuple):
@@ -41,7 +41,7 @@ class Stack(NamedTuple):
             return (b.mT @ a).mT if wide.strides[1] < wide.strides[2] else a.mT @ b
 
         wide = target.mT if self.outputs > self.columns else target
-        width = max(_STRIP // (self.matrices * wide.shape[1]), 256)
+        width = max(_STRIP // (self.matrices * wide.shape[1]), 512)
         for rows, columns, values in self._tiles(np, noise, width, product):
             wide[:, rows, columns] = values
 

@@ -54,12 +54,22 @@ class OrthogonalPlan(Plan):
         for box, offset, axes in self.boxes(memory.strides):
             boxes[box.part].append((box, offset, axes))
         for part, found in boxes.items():
-            inner = min(found[0][2], key=lambda a: (a.size == 1, abs(a.stride)))
-            source = self._on_host(part, keys[part], threads, by_columns=inner.step[0] != 0)
+            weight, count = self.geometry.parts[part].weight, len(self._needed[part])
+            shape = count, weight.outputs, weight.columns
+            _, offset, axes = found[0]
+            if len(found) == 1 and (strides := self._as_matrices(weight, shape, axes)):
+                target = Memory(memory.address + offset, strides).view(shape, dtype)
+                self._draw_into(target, part, keys[part], threads)
+                continue
+            inner = min(axes, key=lambda axis: (axis.size == 1, abs(axis.stride)))
+            by_columns = inner.step[0] != 0  # so that the copy reads memory in order
+            source = (
+                np.empty((count, *shape[:0:-1]), dtype).mT if by_columns else np.empty(shape, dtype)
+            )
+            self._draw_into(source, part, keys[part], threads)
             for box, offset, axes in found:
-                shape, strides = [axis.size for axis in axes], [axis.stride for axis in axes]
-                target = Memory(memory.address + offset, tuple(strides)).view(shape, dtype)
-                target[...] = self._read(source, box, axes)
+                place = Memory(memory.address + offset, tuple(axis.stride for axis in axes))
+                place.view([axis.size for axis in axes], dtype)[...] = self._read(source, box, axes)
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
         parts = self.geometry.parts
@@ -110,26 +120,36 @@ class OrthogonalPlan(Plan):
             needed[box.part] = range(min(span.start, known.start), max(span.stop, known.stop))
         return needed
 
-    def _on_host(self, part: int, key: int, threads: int, by_columns: bool) -> Array:
-        """An array of (matrices, outputs, columns), laid out in memory as the target is."""
+    def _draw_into(self, target: Array, part: int, key: int, threads: int) -> None:
+        """Fill a NumPy array of (needed matrices, outputs, columns)."""
         weight, matrices = self.geometry.parts[part].weight, self._needed[part]
-        sides = (weight.columns, weight.outputs) if by_columns else (weight.outputs, weight.columns)
-        result = np.zeros((len(matrices), *sides), to_numpy(self.dtype))
-        result = result.mT if by_columns else result
-        target = result[..., weight.centre :: weight.taps] if self._delta else result
+        if self._delta:
+            target[...] = 0
+            target = target[..., weight.centre :: weight.taps]
         stack = self._stack(weight, len(matrices))
         stack.on_host(target, key, self._row(part, matrices.start), threads)
-        return result
+
+    def _as_matrices(
+        self, weight: Weight, shape: tuple[int, ...], axes: tuple[Axis, ...]
+    ) -> tuple[int, ...] | None:
+        """The strides that make a box an array of whole matrices, if there are any."""
+        period, axes = self.geometry.rows_per_matrix(weight), tuple(a for a in axes if a.size > 1)
+        known = {axis.step[:2]: axis.stride for axis in axes}
+        strides = known.get((period, 0), 0), known.get((1, 0), 0), known.get((0, 1), 0)
+        whole = math.prod(axis.size for axis in axes) == math.prod(shape)
+        fits = all(_offset(axis.step, period, strides) == axis.stride for axis in axes)
+        return strides if whole and fits else None
 
     def _read(self, source: Array, box: runs.Box, axes: tuple[Axis, ...]) -> Array:
         """The view of `source` that a box copies."""
         period = self.geometry.rows_per_matrix(self.geometry.parts[box.part].weight)
-        matrix, row, column = source.strides
-        first = box.start[0] - self._row(box.part, self._needed[box.part].start)
-        address = source.ctypes.data + first // period * matrix + first % period * row
-        strides = [
-            axis.step[0] // period * matrix + axis.step[0] % period * row + axis.step[1] * column
-            for axis in axes
-        ]
-        memory = Memory(address + box.start[1] * column, tuple(strides))
+        first = box.start[0] - self._row(box.part, self._needed[box.part].start), box.start[1]
+        address = source.ctypes.data + _offset(first, period, source.strides)
+        memory = Memory(address, tuple(_offset(axis.step, period, source.strides) for axis in axes))
         return memory.view([axis.size for axis in axes], source.dtype)
+
+
+def _offset(move: Sequence[int], period: int, strides: Sequence[int]) -> int:
+    """The bytes that a move of (rows, columns) covers in an array of matrices."""
+    matrices, outputs = divmod(move[0], period)
+    return matrices * strides[0] + outputs * strides[1] + move[1] * strides[2]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from initium._spec.gaussian import truncation
@@ -19,8 +18,7 @@ class Moments(NamedTuple):
     high: float
 
 
-@dataclass(frozen=True)
-class Uniform:
+class Uniform(NamedTuple):
     low: float
     high: float
     closed: bool = False  # whether `high` itself may occur
@@ -34,8 +32,7 @@ class Uniform:
         return Uniform(mean - half, mean + half)
 
 
-@dataclass(frozen=True)
-class Normal:
+class Normal(NamedTuple):
     """A normal of this mean and deviation, restricted to [low, high]."""
 
     mean: float
@@ -70,8 +67,7 @@ class Normal:
         return Normal(mean, self.std * factor, low, high)
 
 
-@dataclass(frozen=True)
-class Constant:
+class Constant(NamedTuple):
     value: Any  # a NumPy array that broadcasts to the stored shape
 
     def moments(self, weight: Weight) -> Moments:
@@ -81,8 +77,7 @@ class Constant:
         return Moments("constant", float(value.real.mean()), std, low, high)
 
 
-@dataclass(frozen=True)
-class Band:
+class Band(NamedTuple):
     """`value` on a range of outputs, and zero on the others."""
 
     value: float
@@ -92,8 +87,7 @@ class Band:
         return _two_point(self.value, len(self.outputs) / max(weight.outputs, 1), "constant")
 
 
-@dataclass(frozen=True)
-class Diagonal:
+class Diagonal(NamedTuple):
     """`value` from input i to output i at the kernel's centre, and zero elsewhere."""
 
     value: float
@@ -103,8 +97,7 @@ class Diagonal:
         return _two_point(self.value, share, "identity")
 
 
-@dataclass(frozen=True)
-class Sparse:
+class Sparse(NamedTuple):
     """A centred normal, but for `zeros` of each input's outputs."""
 
     std: float
@@ -115,11 +108,10 @@ class Sparse:
         return Moments("sparse", 0.0, std, *((-math.inf, math.inf) if std else (0.0, 0.0)))
 
     def scaled(self, factor: float, mean: float) -> "Sparse":
-        return replace(self, std=self.std * factor)
+        return self._replace(std=self.std * factor)
 
 
-@dataclass(frozen=True)
-class Orthogonal:
+class Orthogonal(NamedTuple):
     """`gain` times a Haar matrix of outputs × columns, or with `delta` of outputs × inputs."""
 
     gain: float
@@ -132,8 +124,7 @@ class Orthogonal:
         return Moments(name, 0.0, bound * math.sqrt(share), -bound, bound)
 
 
-@dataclass(frozen=True)
-class Formula:
+class Formula(NamedTuple):
     """A user's function of (namespace, draws), with a fixed sample of its values."""
 
     function: Callable[[Any, Any], Any]

@@ -3,6 +3,7 @@
 import functools
 import math
 import sys
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,13 +91,18 @@ _ALIASES = {
 
 def resolve(dtype: Any) -> DType:
     """The format meant by a name, or by the dtype object of any framework."""
+    if not isinstance(dtype, Hashable):
+        raise TypeError(f'dtype must be a name such as "float32", or a dtype; got {dtype!r}.')
+    return _resolve(dtype)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _resolve(dtype: Any) -> DType:
     if isinstance(dtype, type):
         dtype = np.dtype(dtype)
     if isinstance(dtype, np.dtype) and not dtype.isnative:
         raise ValueError(f"dtype {dtype.str!r} is not in this machine's byte order.")
     text = dtype if isinstance(dtype, str) else str(getattr(dtype, "name", dtype))
-    if text in DTYPES:
-        return DTYPES[text]
     name = arguments.word(text).rpartition(".")[2]
     if name == "float":
         raise ValueError(
