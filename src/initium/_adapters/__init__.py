@@ -1,0 +1,1 @@
+"""For each framework, the translation of its initializer interface into ours."""
