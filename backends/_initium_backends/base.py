@@ -1,5 +1,6 @@
 """The backend contract. Its defaults serve any Array API namespace, eagerly."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -53,6 +54,14 @@ class Backend:
 
     def tracing(self) -> bool:
         return False
+
+    def compilers(self, device: Any) -> dict[str, Callable[..., Any]]:
+        """By name, each decorator that turns a function into a graph to be run on `device`."""
+        return {}
+
+    def enabling(self, dtype: str) -> contextlib.AbstractContextManager[Any]:
+        """A scope in which `dtype` is switched on, if the framework keeps it behind a switch."""
+        return contextlib.nullcontext()
 
     # Keys
 

@@ -7,7 +7,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import AxisType, NamedSharding, Sharding, SingleDeviceSharding
+from jax.sharding import (
+    AbstractMesh,
+    AxisType,
+    NamedSharding,
+    PartitionSpec,
+    Sharding,
+    SingleDeviceSharding,
+)
 
 from _initium_backends.base import Backend, Program, Shape, Target, unknown_device
 
@@ -39,13 +46,29 @@ class Jax(Backend):
         return dtype
 
     def device(self, device: Any) -> Any:
-        if device is None or isinstance(device, jax.Device | Sharding):
+        if device is None:
+            meshless = jax.sharding.get_abstract_mesh().empty or self.tracing()
+            return None if meshless else self._on_current_mesh(PartitionSpec())
+        if isinstance(device, PartitionSpec):
+            return self._on_current_mesh(device)
+        if _is_abstract(device) and not self.tracing():
+            return self._on_current_mesh(device.spec)
+        if isinstance(device, jax.Device | Sharding):
             return device
         try:
             platform, _, index = device.strip().lower().partition(":")
-            return jax.local_devices(backend=platform)[int(index or 0)]
-        except (RuntimeError, IndexError, ValueError, AttributeError) as error:
-            raise unknown_device(device, f"{error}. JAX has {self.devices()}.") from None
+            return dict(enumerate(jax.local_devices(backend=platform)))[int(index or 0)]
+        except (RuntimeError, KeyError, ValueError, AttributeError):
+            raise unknown_device(device, f"JAX has {self.devices()}.") from None
+
+    def _on_current_mesh(self, spec: Any) -> Any:
+        mesh = jax.sharding.get_abstract_mesh() if self.tracing() else jax.sharding.get_mesh()
+        if mesh.empty:
+            raise ValueError(
+                f"The sharding {spec} names no devices. Enter a mesh with jax.set_mesh, or pass "
+                "a NamedSharding over a Mesh."
+            )
+        return NamedSharding(mesh, spec)
 
     def devices(self) -> list[Any]:
         return list(dict.fromkeys([*jax.local_devices(backend="cpu"), *jax.local_devices()]))
@@ -57,6 +80,13 @@ class Jax(Backend):
         from jax._src.core import trace_state_clean  # private: nothing public tells
 
         return not trace_state_clean()
+
+    def compilers(self, device: Any) -> dict[str, Callable[..., Any]]:
+        return {"jax.jit": functools.partial(jax.jit, out_shardings=_sharding(device))}
+
+    def enabling(self, dtype: str) -> Any:
+        off = jax.dtypes.canonicalize_dtype(dtype) != jnp.dtype(dtype)
+        return jax.enable_x64(True) if off else super().enabling(dtype)
 
     def key(self, seed: Any) -> Any:
         if not isinstance(seed, jax.Array):
@@ -76,8 +106,10 @@ class Jax(Backend):
         return np.asarray(words)
 
     def on_host(self, device: Any) -> bool:
-        single = not isinstance(device, Sharding) or isinstance(device, SingleDeviceSharding)
-        return single and _platform(device) == "cpu" and not self.tracing()
+        if self.tracing() or _platform(device) != "cpu":
+            return False
+        sharded = isinstance(device, Sharding)
+        return not sharded or bool(device.is_fully_replicated and device.is_fully_addressable)
 
     def adopt(self, buffer: Any, device: Any) -> Any:
         return jax.device_put(buffer, device, may_alias=True)
@@ -105,10 +137,13 @@ class Jax(Backend):
         raise TypeError('array is a JAX array, which is immutable. Use sample(..., backend="jax").')
 
 
+def _is_abstract(device: Any) -> bool:
+    return isinstance(device, NamedSharding) and isinstance(device.mesh, AbstractMesh)
+
+
 def _platform(device: Any) -> str:
     if isinstance(device, Sharding):
-        concrete = not isinstance(getattr(device, "mesh", None), jax.sharding.AbstractMesh)
-        device = next(iter(device.device_set)) if concrete else None
+        device = None if _is_abstract(device) else next(iter(device.device_set))
     device = device or jax.config.jax_default_device or jax.default_backend()
     return str(getattr(device, "platform", device))
 
@@ -133,8 +168,7 @@ def _compiled(program: Program, sharding: Any, float64: bool) -> Any:
             with jax.sharding.use_abstract_mesh(sharding.mesh.abstract_mesh):
                 return jax.sharding.auto_axes(function, out_sharding=sharding.spec)(words, bits)
 
-        concrete = isinstance(sharding.mesh, jax.sharding.Mesh)
-        return jax.jit(explicit, out_shardings=sharding if concrete else None)
+        return jax.jit(explicit, out_shardings=None if _is_abstract(sharding) else sharding)
     return jax.jit(function, out_shardings=sharding)
 
 

@@ -40,6 +40,18 @@ class TensorFlow(Backend):
     def tracing(self) -> bool:
         return not tf.executing_eagerly()
 
+    def compilers(self, device: Any) -> dict[str, Any]:
+        def graph(function: Any, xla: bool = False) -> Any:
+            compiled = tf.function(function, jit_compile=xla, autograph=False)
+
+            def placed() -> Any:
+                with _placed(device):
+                    return compiled()
+
+            return placed
+
+        return {"tf.function": graph, "tf.function, XLA": functools.partial(graph, xla=True)}
+
     def key(self, seed: Any) -> Any:
         if isinstance(seed, tf.random.Generator):
             return _words(seed.uniform_full_int((2,), tf.int32))
@@ -132,6 +144,9 @@ def _compiled(program: Program) -> Any:
     """Always through XLA, which needs no temporaries."""
 
     def draw(words: Any, bits: Any) -> Any:
+        # An unused stateful operation. Without one, a graph that calls this with a constant key is
+        # folded: run outside XLA, with its arithmetic rewritten, and stored at full size.
+        tf.raw_ops.RandomUniform(shape=[0], dtype=tf.float32)
         return program(tensorflow_namespace, None, words, bits)
 
     return tf.function(draw, jit_compile=True, autograph=False)
