@@ -1,0 +1,38 @@
+"""What surrounds a call. Every private API of PyTorch and Transformers that we use is here."""
+
+from typing import Any
+
+import torch
+from torch.overrides import _get_current_function_mode_stack, has_torch_function_unary
+from torch.utils._device import DeviceContext
+
+PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+
+
+def transformers_skips(tensor: Any) -> bool:
+    """Whether Transformers has `torch.nn.init` leave this tensor alone at the moment.
+
+    It swaps that module's functions: for guarded ones around `_init_weights`, and for an empty one
+    in `no_init_weights`. A loaded tensor keeps its mark afterwards, so the mark alone won't do.
+    """
+    current = torch.nn.init.dirac_
+    return getattr(current, "__module__", None) == "transformers.initialization" and bool(
+        current.__name__ == "empty_func" or getattr(tensor, "_is_hf_initialized", False)
+    )
+
+
+def overridden(tensor: Any) -> bool:
+    """Whether a subclass or a `TorchFunctionMode` expects to see PyTorch's own functions.
+
+    The mode behind `with torch.device(...)` does not count: it only places new tensors.
+    """
+    if type(tensor) not in PLAIN_TENSORS:
+        return has_torch_function_unary(tensor) or not isinstance(tensor, torch.Tensor)
+    return has_torch_function_unary(tensor) and any(
+        type(mode) is not DeviceContext for mode in _get_current_function_mode_stack()
+    )
+
+
+def recorded() -> bool:
+    """Whether a tracer or a `TorchDispatchMode` is watching, and would miss a raw write."""
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())

@@ -1,0 +1,70 @@
+"""One call, run now: by the core, or by `torch.nn.init` where the core declines."""
+
+from typing import Any
+
+import torch
+
+from initium._adapters.torch import schemes
+from initium._dispatch import fill, prepare
+
+# Taken now, so that a program may assign our functions into `torch.nn.init`. One that is already
+# replaced, as inside Transformers' `_init_weights`, is None and is looked up when it is needed.
+BUILTINS = {
+    name: function if getattr(function, "__module__", None) == "torch.nn.init" else None
+    for name, function in vars(torch.nn.init).items()
+    if name in schemes.SCHEMES
+}
+
+
+def builtin(function: str, tensor: Any, arguments: tuple[Any, ...], generator: Any) -> Any:
+    original = BUILTINS[function] or getattr(torch.nn.init, function)
+    if generator is None:
+        return original(tensor, *arguments)
+    return original(tensor, *arguments, generator=generator)
+
+
+def like_builtin(function: str, tensor: Any, arguments: tuple[Any, ...], generator: Any) -> Any:
+    """A call that `torch.nn.init` would also take.
+
+    The core refuses before it writes. PyTorch then either does the work or raises its own error.
+    """
+    try:
+        init, layout = schemes.translate(function, tensor.ndim, None, arguments)
+        if tensor.dtype.is_complex:
+            init = schemes.as_torch_draws_complex(init)
+        return fill(tensor, init, layout=layout, seed=_source(generator, None))
+    except (TypeError, ValueError, ArithmeticError):
+        pass  # leaves the handler, so that PyTorch's error is not chained to ours
+    return builtin(function, tensor, arguments, generator)
+
+
+def portable(
+    function: str,
+    tensor: Any,
+    arguments: tuple[Any, ...],
+    generator: Any,
+    seed: Any,
+    name: str | None,
+    layout: Any,
+) -> Any:
+    """A call that only the core can serve."""
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"tensor must be a torch.Tensor, got {type(tensor).__name__}.")
+    init, layout = schemes.translate(function, tensor.ndim, layout, arguments)
+    seed = _source(generator, seed)
+    if tensor.is_meta:  # it holds no values, so only the arguments are checked
+        prepare(init, tuple(tensor.shape), layout, name, None, tensor.dtype)
+        return tensor
+    return fill(tensor, init, layout=layout, seed=seed, name=name)
+
+
+def _source(generator: Any, seed: Any) -> Any:
+    if generator is None:
+        return seed
+    if not isinstance(generator, torch.Generator):
+        raise TypeError(
+            f"generator must be a torch.Generator, got {generator!r}. An integer goes in seed=."
+        )
+    if seed is not None:
+        raise TypeError(f"seed={seed!r} and generator= both choose the values. Give one of them.")
+    return generator
