@@ -146,7 +146,7 @@ def _compiled(program: Program) -> Any:
     def draw(words: Any, bits: Any) -> Any:
         # An unused stateful operation. Without one, a graph that calls this with a constant key is
         # folded: run outside XLA, with its arithmetic rewritten, and stored at full size.
-        tf.raw_ops.RandomUniform(shape=[0], dtype=tf.float32)
+        tf.raw_ops.StackV2(max_size=1, elem_type=tf.int32)
         return program(tensorflow_namespace, None, words, bits)
 
     return tf.function(draw, jit_compile=True, autograph=False)

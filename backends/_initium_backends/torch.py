@@ -127,7 +127,7 @@ def _obstacle(tensor: Any) -> str | None:
         return "is on the meta device, which holds no values. Move it first, as with to_empty."
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         return "is sparse, nested or quantized. Fill a dense tensor, and convert that."
-    if tensor.grad_fn is not None and not tensor._is_view():
+    if not tensor.is_leaf and (tensor._base is None or not tensor._base.is_leaf):
         return (
             "is computed from other tensors, as a weight-normed layer's weight is, so a write "
             "would not last. Fill the parameters that it comes from."

@@ -103,11 +103,15 @@ class Layout:
         changed = {key: value for key, value in vars(self).items() if value != vars(plain)[key]}
         return {"axes": self.axes, **changed, **({"transposed": True} if self.transposed else {})}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Layout, **self.to_config()), ()
+
     def __repr__(self) -> str:
         options = [f"{key}={value!r}" for key, value in self.to_config().items() if key != "axes"]
         return f"Layout({', '.join([repr(self.axes), *options])})"
 
 
+Layout.__module__ = "initium"  # pickles name it, so they must name the public path
 LayoutLike = Layout | str | Sequence[str]
 _from_text = functools.lru_cache(maxsize=256)(Layout)
 

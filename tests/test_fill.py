@@ -1,0 +1,208 @@
+"""Writing in place: views, autograd, variables, threads, forks and scratch memory."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import array_api_strict
+import numpy as np
+import pytest
+import tensorflow as tf
+import torch
+from routes import assert_same_bits, eager
+
+import _initium_backends as backends
+import initium
+from initium import _routes
+from initium._compile import jit, launch
+
+INIT = initium.he_normal()
+NAMED = {"layout": "out in ...", "seed": 3, "name": "w"}
+
+
+def expected(shape, init=INIT, **options):
+    return initium.sample(init, shape, **NAMED, **options)
+
+
+def run(script):
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=240, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.split()
+
+
+@pytest.mark.parametrize("init", [INIT, initium.orthogonal(), initium.constant(0.1)], ids=str)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex64"])
+def test_torch_views_are_written_and_nothing_else(init, dtype):
+    base = torch.zeros(40, 7, 5, 6, dtype=getattr(torch, dtype))
+    views = [
+        lambda t: t[3:30:2, 1:],
+        lambda t: t.permute(3, 0, 2, 1),
+        lambda t: t.conj()[..., :3],
+    ]
+    for tensor in (base, base.to(memory_format=torch.channels_last)):
+        for view in views:
+            assert initium.fill(target := view(tensor.zero_()), init, **NAMED) is target
+            values = backends.find("torch").to_numpy(target)
+            assert_same_bits(values, expected(target.shape, init, dtype=dtype))
+            target.zero_()
+            assert not tensor.any()
+
+
+def test_a_parameter_keeps_its_identity_and_its_storage_stays_resizable():
+    weight = torch.nn.Linear(5, 4).weight
+    initium.fill(weight, INIT, **NAMED)
+    assert (weight.requires_grad, weight.is_leaf) == (True, True)
+    assert weight.untyped_storage().resizable()
+    assert_same_bits(weight.detach().numpy(), expected((4, 5)))
+
+
+@pytest.mark.parametrize("view", [lambda w: w, lambda w: w[:2], lambda w: w.detach().T])
+def test_autograd_sees_a_fill_between_forward_and_backward(view):
+    weight = torch.ones(4, 4, requires_grad=True)
+    loss = (weight * weight).sum()
+    initium.fill(view(weight), INIT, **NAMED)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("region", [np.s_[2:9:3, 1:], np.s_[-1], np.s_[..., 2], np.s_[4, 1]])
+@pytest.mark.parametrize("make", [np.array, torch.tensor, tf.Variable, array_api_strict.asarray])
+def test_a_region_or_a_shard(make, region):
+    whole, reference = expected((10, 6)), np.zeros((10, 6), np.float32)
+    shard = initium.fill(make(reference[region]), INIT, shape=(10, 6), region=region, **NAMED)
+    assert_same_bits(backends.owner(shard).to_numpy(shard), np.asarray(whole[region]))
+    partly = initium.fill(make(reference.copy()), INIT, region=region, **NAMED)
+    reference[region] = whole[region]
+    assert_same_bits(backends.owner(partly).to_numpy(partly), reference)
+
+
+def test_eager_devices_work_in_chunks(monkeypatch):
+    monkeypatch.setattr(_routes, "_CHUNK", 100)
+    backend, whole = eager("torch"), expected((30, 7, 9))
+    assert_same_bits(expected((30, 7, 9), backend=backend).numpy(), whole)
+    monkeypatch.setattr(backends, "owner", lambda array: backend)
+    weight = torch.zeros(30, 7, 9, requires_grad=True)
+    initium.fill(weight, INIT, region=np.s_[1::2, 3], **NAMED)
+    assert_same_bits(weight.detach().numpy()[1::2, 3], whole[1::2, 3])
+    assert weight.count_nonzero() == 15 * 9
+
+
+def test_a_variable_is_assigned_so_that_shared_buffers_keep_their_values():
+    start = tf.zeros((8, 4))
+    first, second = tf.Variable(start), tf.Variable(start)
+    initium.fill(first, INIT, **NAMED)
+    assert_same_bits(first.numpy(), expected((8, 4)))
+    assert not start.numpy().any()
+    assert not second.numpy().any()
+    tf.function(lambda: initium.fill(second, INIT, **NAMED), autograph=False)()
+    assert_same_bits(second.numpy(), expected((8, 4)))
+
+
+def test_mirrored_variables_and_device_scopes():
+    script = """
+        import tensorflow as tf, initium
+        cpu, = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        init, named = initium.he_normal(), dict(layout="out in", seed=0, name="w")
+        expected = initium.sample(init, (8, 4), **named)
+        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        with strategy.scope():
+            variable = tf.Variable(tf.zeros((8, 4)))
+        initium.fill(variable, init, **named)
+        print(*[(v.numpy() == expected).all() for v in strategy.experimental_local_results(variable)])
+        with tf.device("CPU:1"):
+            scoped = initium.sample(init, (8, 4), backend="tensorflow", **named)
+        told = initium.sample(init, (8, 4), backend="tensorflow", device="cpu:1", **named)
+        print(*[x.device[-5:] for x in (scoped, told) if (x.numpy() == expected).all()])
+    """
+    assert run(script) == ["True", "True", "CPU:1", "CPU:1"]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 8])
+def test_torch_thread_setting_is_followed_and_changes_no_bit(threads, monkeypatch):
+    reference, asked, share = expected((700, 1001)), [], launch.threads.share
+    monkeypatch.setattr(launch.threads, "share", lambda work, n: share(work, asked.append(n) or n))
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        tensor = initium.fill(torch.empty(700, 1001), INIT, **NAMED)
+    finally:
+        torch.set_num_threads(before)
+    assert asked == [threads]
+    assert_same_bits(tensor.numpy(), reference)
+
+
+def test_numpy_follows_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    assert backends.find("numpy").threads() == 5
+
+
+def test_many_python_threads_at_once():
+    def draw(size):
+        barrier.wait()
+        return expected((size, 600), initium.truncated_normal(std=size, cut=5), dtype="float16")
+
+    sizes, barrier = range(300, 308), threading.Barrier(8)
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(draw, sizes))
+    barrier = threading.Barrier(1)
+    for size, values in zip(sizes, together, strict=True):
+        assert_same_bits(values, draw(size))
+
+
+def test_a_forked_child_draws_on_threads_and_compiles():
+    script = """
+        import os, threading, initium
+        os.environ["OMP_NUM_THREADS"] = "2"
+        draw = lambda **k: initium.sample(initium.normal(std=1), 2**20, seed=0, name="w", **k)
+        before, unseeded = draw(), lambda: initium.sample(initium.normal(std=1), 1)[0]
+        if (child := os.fork()) == 0:
+            same = (draw() == before).all() and (draw(dtype="float64") == before).all()
+            print(same, threading.active_count() > 1 or os.cpu_count() == 1, unseeded(), flush=True)
+            os._exit(0)
+        os.waitpid(child, 0)
+        print(unseeded())
+    """
+    same, threaded, in_child, in_parent = run(script)
+    assert (same, threaded) == ("True", "True")
+    assert in_child != in_parent
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 processor")
+def test_code_for_the_baseline_processor_gives_the_same_bits(monkeypatch):
+    cases = [(INIT, "float16"), (initium.sparse(sparsity=0.5), "complex64")]
+    native = [expected((65, 130), init, dtype=dtype) for init, dtype in cases]
+    monkeypatch.setattr(jit, "processor", lambda: jit.Processor("x86-64", ""))
+    monkeypatch.setattr(launch, "compiled", jit.compiled.__wrapped__)
+    for (init, dtype), values in zip(cases, native, strict=True):
+        array = np.empty((130, 65), dtype).T  # new strides, so nothing cached serves
+        assert_same_bits(initium.fill(array, init, **NAMED), values)
+
+
+@pytest.mark.parametrize(
+    "init", [initium.truncated_normal(std=1), initium.sparse(sparsity=0.5), initium.ones()], ids=str
+)
+def test_scratch_memory_does_not_grow_with_the_array(init):
+    array = np.empty((4096, 4096), np.float16).T[::-1]
+    initium.fill(array[:2], init, **NAMED)
+    tracemalloc.start()
+    initium.fill(array, init, **NAMED)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2**20
+
+
+def test_importing_and_drawing_load_no_framework():
+    script = """
+        import sys, initium
+        print(*[name for name in ("llvmlite",) if name in sys.modules])
+        initium.sample(initium.he_normal(), (4, 4), layout="out in")
+        heavy = "torch", "jax", "tensorflow", "keras", "ml_dtypes", "array_api_compat"
+        print(*[name for name in heavy if name in sys.modules], "none")
+    """
+    assert run(script) == ["none"]
