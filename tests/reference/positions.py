@@ -1,4 +1,4 @@
-"""The page's "Names of blocks and slices" and "Positions": where a stored element lies in its weight."""
+"""The page's "Names of blocks and slices" and "Positions"."""
 
 import math
 from typing import NamedTuple
@@ -8,6 +8,7 @@ class Place(NamedTuple):
     name: str | None
     label: str | None
     first_row: int  # of the matrix: one batch slice, group and block
+    fused: tuple[int, int]  # `out` and `O`, with all blocks laid end to end
     out: int
     in_: int
     tap: int
@@ -59,7 +60,7 @@ def locate(
     centre, _ = _flatten([((k - 1) // 2, k) for _, k in kernel_axes])
     strides = [stride] * len(kernel_axes) if isinstance(stride, int) else stride
 
-    label, (_, all_outs) = None, _flatten(out_axes)
+    label, earlier, (_, all_outs) = None, 0, _flatten(out_axes)
     if blocks is not None:
         (i, size), rest = out_axes[0], out_axes[1:]
         labels, sizes = _blocks(blocks, size)
@@ -84,7 +85,8 @@ def locate(
         first_row = batch * all_outs + earlier
     name = name if label is None else _block_name(name, label)
     divisor = math.prod(strides) if transposed else 1
-    return Place(name, label, first_row, out, in_, tap, outs, ins, taps, centre, divisor)
+    fused = (out, outs) if blocks is None else (earlier + out, all_outs)
+    return Place(name, label, first_row, fused, out, in_, tap, outs, ins, taps, centre, divisor)
 
 
 def _roles(axes, rank):

@@ -80,18 +80,20 @@ def identity(at, gain):
 
 
 def unit_forget_gate(at, gates):
-    gate = at.place.label or gates[at.place.out * len(gates) // at.place.outs]
+    out, outs = at.place.fused
+    gate = at.place.label or gates[out * len(gates) // outs]
     return constant(at, float(gate == "f"))
 
 
 def sparse(at, sparsity, std):
     place, form = at.place, at.form
     state, step = threefry(substream(at.key, 2), (place.first_row, place.column))
-    if draws.shuffle(place.out, place.outs, state, step) < math.ceil(sparsity * place.outs):
+    zeros = math.ceil(sparsity * place.outs)
+    if std == 0 or draws.shuffle(place.out, place.outs, state, step) < zeros:
         return 0.0
     x = draws.standard_normal(word(substream(at.key, at.part), place.counter))
     value = form.compute(x * form.compute(std * at.h))
-    return form.round(math.copysign(max(abs(value), form.least_positive), value))
+    return form.round(max(abs(value), form.least_positive) * (-1 if value < 0 else 1))
 
 
 def orthogonal(at, gain):

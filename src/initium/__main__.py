@@ -1,0 +1,6 @@
+"""`python -m initium`."""
+
+from initium._cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())
