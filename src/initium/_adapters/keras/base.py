@@ -1,0 +1,153 @@
+"""What the classes share: the call, `name=` and `layout=`, and the config."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+import keras
+
+from initium._adapters.keras import backends, seeds, shapes
+from initium._adapters.keras.shapes import Shape
+from initium._spec import arguments, keys
+from initium._spec.initializer import Initializer, check_stream
+from initium._spec.layout import Layout, LayoutLike, as_layout
+
+T = TypeVar("T", bound=type)
+Region = tuple[slice, ...] | None
+
+
+def public(cls: T) -> T:
+    """Saved models name a class by its module and its registered name, so both are fixed here."""
+    cls.__module__ = "initium.keras"
+    keras.saving.register_keras_serializable(package="initium")(cls)
+    return cls
+
+
+class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
+    """Goes before a class of Keras, which keeps its arguments, attributes and config entries."""
+
+    name: str | None = None
+    layout: Layout | None = None
+
+    def _place(self, name: str | None, layout: LayoutLike | None) -> None:
+        self.name = None if name is None else keys.check_name(name)
+        self.layout = as_layout(layout)
+
+    def _translate(self, shape: Shape) -> Initializer:
+        """The initializer of the core that draws what Keras would."""
+        raise NotImplementedError
+
+    def _default_layout(self, shape: Shape) -> str:
+        return shapes.keras_layout(shape)
+
+    def _seed(self, shape: Shape, region: Region) -> Any:
+        return None
+
+    def __call__(
+        self,
+        shape: Any,
+        dtype: Any = None,
+        *,
+        partition_shape: Any = None,
+        partition_offset: Any = None,
+        layout: Any = None,
+    ) -> Any:
+        """A tensor of Keras's backend.
+
+        Args:
+            shape: The shape of the whole weight.
+            dtype: Its dtype; by default `keras.config.floatx()`.
+            partition_shape: Compute only a part of this shape, for a sharded TensorFlow variable.
+            partition_offset: Where that part starts.
+            layout: The JAX sharding that Keras passes for a distributed variable. What the axes
+                mean is the constructor's `layout=`.
+        """
+        if isinstance(layout, str | Layout):
+            raise TypeError(f"layout={layout!r} belongs in the constructor, not in the call.")
+        shape = arguments.shape(shape)
+        region = shapes.partition(shape, partition_shape, partition_offset)
+        return self._draw(shape, keras.backend.standardize_dtype(dtype), region, layout)
+
+    def _draw(self, shape: Shape, dtype: str, region: Region, sharding: Any) -> Any:
+        return backends.current().sample(
+            self._translate(shape),
+            shape,
+            dtype,
+            sharding,
+            layout=self.layout or self._default_layout(shape),
+            seed=self._seed(shape, region),
+            name=self.name,
+            region=region,
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        # Entries that are unset stay out, since a user's subclass may not take them.
+        config = {**super().get_config(), "stream": keys.STREAM}
+        if self.name is not None:
+            config["name"] = self.name
+        if self.layout is not None:
+            config["layout"] = self.layout.to_config()
+        return config
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        options = dict(config)
+        check_stream(options.pop("stream", keys.STREAM))  # a built-in's config has none
+        if isinstance(options.get("layout"), Mapping):
+            options["layout"] = Layout(**options["layout"])
+        return cls(**options)
+
+
+class Random(DropIn):
+    """Adds the seed."""
+
+    seed: Any
+    _shards: tuple[Shape, list[Region], Any] | None = None  # the weight being made in parts
+
+    def _start(self, seed: Any, name: str | None, layout: LayoutLike | None, **own: Any) -> None:
+        """Run Keras's constructor, which checks `own` and picks a seed if there is none."""
+        if hasattr(seed, "__index__"):
+            seed = operator.index(seed) if name is None else keys.check_seed(seed)
+        super().__init__(seed=seed, **own)
+        if seed is None:
+            self.seed = seeds.Picked(self.seed)
+        self._place(name, layout)
+
+    def _seed(self, shape: Shape, region: Region) -> Any:
+        if self.name is not None and type(self.seed) is int:
+            return self.seed
+        if region is None:
+            self._shards = None
+            return seeds.words(self.seed)
+        # The parts of one weight need one key. A part that comes again begins the next weight.
+        if self._shards is None or self._shards[0] != shape or region in self._shards[1]:
+            self._shards = shape, [], seeds.words(self.seed)
+        self._shards[1].append(region)
+        return self._shards[2]
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        return {**config, "seed": None} if isinstance(self.seed, seeds.Picked) else config
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        init = super().from_config(config)
+        if isinstance(config.get("seed"), seeds.Picked):
+            init.seed = config["seed"]
+        return init
+
+
+class Connected(Random):
+    """Adds the axes, which `EinsumDense` reports to subclasses of Keras's `VarianceScaling`."""
+
+    input_axes: shapes.Axes
+    output_axes: shapes.Axes
+
+    def _default_layout(self, shape: Shape) -> str:
+        if self.input_axes is None or self.output_axes is None:
+            return shapes.keras_layout(shape)
+        return shapes.einsum_layout(shape, self.input_axes, self.output_axes)
+
+    def get_config(self) -> dict[str, Any]:
+        axes = {"input_axes": self.input_axes, "output_axes": self.output_axes}
+        return {**super().get_config(), **axes}
