@@ -46,7 +46,9 @@ def record(
     if isinstance(layout, Layout):
         layout = {field: getattr(layout, field) for field in _FIELDS}
     halves = [] if seed is None else [seed // 2**32, seed % 2**32]  # a schema has no uint64
-    _node(tensor.detach(), _TURN, repr((function, slots, name, layout)), numbers, tensors, halves)
+    # Other tracers keep every node in its place, and refuse a tensor from outside.
+    turn = _TURN if torch.compiler.is_dynamo_compiling() else torch.empty(1, device="cpu")
+    _node(tensor.detach(), turn, repr((function, slots, name, layout)), numbers, tensors, halves)
     return tensor
 
 
