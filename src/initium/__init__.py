@@ -1,9 +1,13 @@
 """Weight initializers with the same bits in NumPy, PyTorch, JAX and TensorFlow."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from initium._dispatch import fill, sample
 from initium._spec.basic import constant, normal, ones, truncated_normal, uniform, zeros
 from initium._spec.custom import Draws, Fans, initializer
 from initium._spec.describe import Description, describe
+from initium._spec.gain import gain
 from initium._spec.initializer import Initializer, from_config
 from initium._spec.keys import STREAM
 from initium._spec.layout import Layout
@@ -25,6 +29,13 @@ from initium._spec.structured import (
     unit_forget_gate,
 )
 
+if TYPE_CHECKING:
+    from initium import layers
+    from initium._models.convert import convert
+    from initium._models.parameter import Parameter
+    from initium._models.recipe import Recipe
+    from initium._models.sets import parameters
+
 __version__ = "0.1.0"
 
 xavier_normal, xavier_uniform = glorot_normal, glorot_uniform
@@ -37,12 +48,16 @@ __all__ = [
     "Fans",
     "Initializer",
     "Layout",
+    "Parameter",
+    "Recipe",
     "constant",
+    "convert",
     "delta_orthogonal",
     "describe",
     "fan_in_uniform",
     "fill",
     "from_config",
+    "gain",
     "glorot_normal",
     "glorot_uniform",
     "he_normal",
@@ -51,11 +66,13 @@ __all__ = [
     "initializer",
     "kaiming_normal",
     "kaiming_uniform",
+    "layers",
     "lecun_normal",
     "lecun_uniform",
     "normal",
     "ones",
     "orthogonal",
+    "parameters",
     "sample",
     "sparse",
     "truncated_normal",
@@ -66,3 +83,23 @@ __all__ = [
     "xavier_uniform",
     "zeros",
 ]
+
+# The module of each name that loads on first use, which keeps `import initium` quick.
+_LAZY = {
+    "Parameter": "_models.parameter",
+    "Recipe": "_models.recipe",
+    "convert": "_models.convert",
+    "layers": "layers",
+    "parameters": "_models.sets",
+}
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for a lazy one
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = importlib.import_module(f"{__name__}.{_LAZY[name]}")
+        return module if name == _LAZY[name] else getattr(module, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})
