@@ -42,7 +42,8 @@ class TensorFlow(Backend):
 
     def compilers(self, device: Any) -> dict[str, Any]:
         def graph(function: Any, xla: bool = False) -> Any:
-            compiled = tf.function(function, jit_compile=xla, autograph=False)
+            # TensorFlow warns of retracing if many graphs share a code object; a partial has none.
+            compiled = tf.function(functools.partial(function), jit_compile=xla, autograph=False)
 
             def placed() -> Any:
                 with _placed(device):
