@@ -41,7 +41,8 @@ class Jax(Backend):
         dtype = jnp.dtype(name)
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
             raise ValueError(
-                f'dtype {name} is switched off in JAX. Call jax.config.update("jax_enable_x64", True).'
+                f"dtype {name} is switched off in JAX. "
+                'Call jax.config.update("jax_enable_x64", True).'
             )
         return dtype
 
@@ -123,12 +124,18 @@ class Jax(Backend):
         if not self.tracing():
             return self.from_numpy(make(words), device)
         result = jax.ShapeDtypeStruct(shape, self.dtype(dtype))
-        return jax.device_put(
-            jax.pure_callback(make, result, words, vmap_method="sequential"), device
-        )
+        values = jax.pure_callback(make, result, words, vmap_method="sequential")
+        return self.from_numpy(values, device)
 
     def from_numpy(self, array: np.ndarray[Any, Any], device: Any) -> Any:
-        return jax.device_put(np.array(array), device)  # JAX may alias what it is given
+        if not isinstance(array, jax.Array):
+            array = np.array(array)  # JAX may alias what it is given
+        if self.tracing():
+            return _compiled(_unchanged, _sharding(device), False)(array, None)
+        return jax.device_put(array, device)
+
+    def empty(self, shape: Shape, dtype: str, device: Any) -> Any:
+        return self.from_numpy(np.empty(shape, self.dtype(dtype)), device)
 
     def to_numpy(self, array: Any) -> np.ndarray[Any, Any]:
         return np.asarray(array)
@@ -150,6 +157,11 @@ def _platform(device: Any) -> str:
 
 def _sharding(device: Any) -> Any:
     return SingleDeviceSharding(device) if isinstance(device, jax.Device) else device
+
+
+def _unchanged(xp: Any, device: Any, array: Any, bits: None) -> Any:
+    """The program that only places an array. In a trace, `device_put` does not always do so."""
+    return array
 
 
 @functools.lru_cache(maxsize=1024)
