@@ -39,6 +39,8 @@ class Adapter:
             raise TypeError(
                 f"out_sharding must be a NamedSharding or a PartitionSpec, got {out_sharding!r}."
             )
+        if self.factor is not None and jnp.iscomplexobj(self.factor) and dtype.kind != "c":
+            raise TypeError(f"{self} gives complex values, which dtype {dtype} cannot hold.")
         if init.random:
             key = check_key(key)
             out_sharding = committed_to(key) if out_sharding is None else out_sharding
