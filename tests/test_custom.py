@@ -5,10 +5,10 @@ import pickle
 
 import numpy as np
 import pytest
-from routes import assert_same_bits
 from scipy import stats
 
 import initium
+from routes import assert_same_bits
 
 NAMED = {"seed": 0, "name": "w"}
 

@@ -5,10 +5,10 @@ import pytest
 import tensorflow as tf
 import torch
 import torch.nn.functional as F
-from routes import assert_same_bits
 
 import initium
 from initium import Layout
+from routes import assert_same_bits
 
 LECUN = initium.lecun_normal()
 

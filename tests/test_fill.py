@@ -9,16 +9,18 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import array_api_strict
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 import torch
-from routes import assert_same_bits, eager
+from flax import nnx
 
 import _initium_backends as backends
 import initium
 from initium import _routes
 from initium._compile import jit, launch
+from routes import assert_same_bits, eager
 
 INIT = initium.he_normal()
 NAMED = {"layout": "out in ...", "seed": 3, "name": "w"}
@@ -46,7 +48,8 @@ def test_torch_views_are_written_and_nothing_else(init, dtype):
     ]
     for tensor in (base, base.to(memory_format=torch.channels_last)):
         for view in views:
-            assert initium.fill(target := view(tensor.zero_()), init, **NAMED) is target
+            target = view(tensor.zero_())
+            assert initium.fill(target, init, **NAMED) is target
             values = backends.find("torch").to_numpy(target)
             assert_same_bits(values, expected(target.shape, init, dtype=dtype))
             target.zero_()
@@ -103,18 +106,32 @@ def test_a_variable_is_assigned_so_that_shared_buffers_keep_their_values():
     assert_same_bits(second.numpy(), expected((8, 4)))
 
 
+@pytest.mark.parametrize("region", [None, np.s_[1::3, 2]])
+def test_the_variables_of_keras_and_nnx_layers(region):
+    dense = keras.layers.Dense(4, kernel_initializer="zeros")
+    dense.build((None, 8))
+    linear = nnx.Linear(8, 4, kernel_init=nnx.initializers.zeros, rngs=nnx.Rngs(0))
+    reference = np.zeros((8, 4), np.float32)
+    reference[region or ...] = expected((8, 4))[region or ...]
+    for layer in (dense, linear):
+        initium.fill(layer.kernel, INIT, region=region, **NAMED)
+        np.testing.assert_array_equal(layer(np.eye(8, dtype=np.float32)), reference)
+
+
 def test_mirrored_variables_and_device_scopes():
     script = """
         import tensorflow as tf, initium
         cpu, = tf.config.list_physical_devices("CPU")
-        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        halves = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, halves)
         init, named = initium.he_normal(), dict(layout="out in", seed=0, name="w")
         expected = initium.sample(init, (8, 4), **named)
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         with strategy.scope():
             variable = tf.Variable(tf.zeros((8, 4)))
         initium.fill(variable, init, **named)
-        print(*[(v.numpy() == expected).all() for v in strategy.experimental_local_results(variable)])
+        replicas = strategy.experimental_local_results(variable)
+        print(*[(replica.numpy() == expected).all() for replica in replicas])
         with tf.device("CPU:1"):
             scoped = initium.sample(init, (8, 4), backend="tensorflow", **named)
         told = initium.sample(init, (8, 4), backend="tensorflow", device="cpu:1", **named)

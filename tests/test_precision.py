@@ -5,10 +5,10 @@ import math
 import ml_dtypes
 import numpy as np
 import pytest
-from routes import assert_same_bits
 
 import initium
 from initium._spec.dtypes import DTYPES
+from routes import assert_same_bits
 
 NARROW = [name for name, dtype in DTYPES.items() if dtype.kind == "float" and dtype.itemsize < 4]
 NAMED = {"seed": 0, "name": "w"}

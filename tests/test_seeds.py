@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
-from routes import assert_same_bits
 
 import initium
+from routes import assert_same_bits
 
 INIT = initium.normal(std=1)
 

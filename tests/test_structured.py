@@ -7,12 +7,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from routes import assert_same_bits, eager
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import initium
 from initium import Layout
+from routes import assert_same_bits, eager
 
 ORTHOGONAL = initium.orthogonal()
 

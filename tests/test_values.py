@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
-from routes import assert_same_bits
 
 import initium
 from initium import Layout
+from routes import assert_same_bits
 
 # What a release has stored must open in every later one, so these are literal.
 STORED = [
@@ -56,8 +56,8 @@ def test_a_config_from_a_later_stream_or_an_unknown_scheme_is_refused():
     config = initium.he_normal().to_config()
     with pytest.raises(ValueError, match="stream version 2"):
         initium.from_config({**config, "stream": 2})
-    with pytest.raises(ValueError, match="unknown initializer 'os.system'"):
-        initium.from_config({**config, "scheme": "os.system"})
+    with pytest.raises(ValueError, match="unknown initializer 'print'"):
+        initium.from_config({**config, "scheme": "print"})
 
 
 def test_a_constant_is_a_copy_of_its_array():

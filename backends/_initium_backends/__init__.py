@@ -1,4 +1,4 @@
-"""How initium reaches each framework: namespace, memory, devices and keys. No formula lives here."""
+"""How initium reaches each framework: namespace, memory, devices and keys, but no formula."""
 
 import functools
 import importlib
@@ -6,10 +6,21 @@ import importlib.util
 import sys
 from typing import Any
 
+from _initium_backends import variables
 from _initium_backends.base import Backend, Target
 from _initium_backends.memory import Memory, check_fits
 
-__all__ = ["FRAMEWORKS", "Backend", "Memory", "Target", "check_fits", "find", "key_of", "owner"]
+__all__ = [
+    "FRAMEWORKS",
+    "Backend",
+    "Memory",
+    "Target",
+    "check_fits",
+    "find",
+    "inspect",
+    "key_of",
+    "owner",
+]
 
 # Each is the name of a framework's module, of our extra for it, and of its backend's module here.
 FRAMEWORKS = ("numpy", "torch", "jax", "tensorflow")
@@ -41,10 +52,18 @@ def owner(array: Any) -> Backend:
 
     if not array_api_compat.is_array_api_obj(array):
         raise TypeError(
-            "array must be a NumPy array, a PyTorch tensor, a TensorFlow variable or an Array API "
-            f"array; got {type(array).__name__}."
+            "array must be a NumPy array, a PyTorch tensor, an Array API array, or a variable of "
+            f"TensorFlow, Keras or NNX; got {type(array).__name__}."
         )
     return Backend(array_api_compat.array_namespace(array))
+
+
+def inspect(array: Any) -> tuple[Backend, Target]:
+    """The backend of an array or variable that is to be filled, and its description."""
+    if found := variables.inspect(array, find):
+        return found
+    backend = owner(array)
+    return backend, backend.inspect(array)
 
 
 def key_of(seed: Any, target: Backend) -> Any:

@@ -20,6 +20,7 @@ class Target(NamedTuple):
     dtype: Any
     device: Any
     memory: Memory | None = None
+    assign: Callable[[tuple[Any, ...], Any], None] | None = None  # in place of the backend's
 
 
 class Backend:
@@ -127,6 +128,9 @@ class Backend:
         return self.xp.empty(shape, dtype=self.dtype(dtype), device=device)
 
     # Existing arrays
+
+    def device_of(self, array: Any) -> Any:
+        return getattr(array, "device", None) or None  # tracers and graphs know of none
 
     def inspect(self, array: Any) -> Target:
         """Describe an array that is to be filled, or raise the reason why it cannot be."""

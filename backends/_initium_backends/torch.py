@@ -19,7 +19,7 @@ class Torch(Backend):
         pass
 
     @functools.cached_property
-    def xp(self) -> Any:  # type: ignore[override]
+    def xp(self) -> Any:
         import array_api_compat.torch  # only devices need it
 
         return array_api_compat.torch

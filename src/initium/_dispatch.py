@@ -66,7 +66,7 @@ def fill(
     region: Any = None,
     shape: int | Sequence[int] | None = None,
 ) -> T:
-    """Overwrite a NumPy array, a PyTorch tensor or a TensorFlow variable, and return it.
+    """Overwrite an array, a tensor, or a variable of TensorFlow, Keras or NNX, and return it.
 
     `layout`, `seed` and `name` are as for `sample`. With `region` alone, only that part of `array`
     is written. With `shape` too, `array` is a shard: it holds `region` of a weight of that shape.
@@ -76,8 +76,7 @@ def fill(
     >>> fill(np.zeros(4), ones(), region=slice(1, 3)).tolist()
     [0.0, 1.0, 1.0, 0.0]
     """
-    engine = backends.owner(array)
-    target = engine.inspect(array)
+    engine, target = backends.inspect(array)
     whole = target.shape if shape is None else arguments.shape(shape)
     box = None if region is None else regions.parse(region, whole)
     plan = prepare(init, whole, layout, name, box, target.dtype)
@@ -102,8 +101,9 @@ def prepare(
 ) -> _plans.Plan:
     """Check everything about a draw but its seed and its place."""
     named_axes = None if name is None else keys.check_name(name).count(keys.BATCH)
-    return _plans.plan(
-        check_initializer(init), shape, as_layout(layout), region, dtypes.resolve(dtype), named_axes
+    cached = check_initializer(init).cacheable
+    return (_plans.plan if cached else _plans.plan.__wrapped__)(
+        init, shape, as_layout(layout), region, dtypes.resolve(dtype), named_axes
     )
 
 

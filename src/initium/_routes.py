@@ -38,16 +38,17 @@ def write(
     if plan.size == 0:
         return
     if target.memory is not None:
-        memory = target.memory if place is None else target.memory.select(place.index)
+        memory = target.memory if place is None else target.memory.select(place.subscript)
         backend.before_write(array)
         memory.prefer_huge_pages(plan.shape, plan.dtype.itemsize)
         plan.write(memory, keys.bits, backend.threads())
-    elif _in_chunks(plan, backend):
-        view = array if place is None else backend.view(array, place.index)
+    elif target.assign is None and _in_chunks(plan, backend):
+        view = array if place is None else backend.view(array, place.subscript)
         _assign_chunks(plan, keys, backend, target.device, view)
     else:
         values = create(plan, keys, backend, target.device)
-        backend.assign(array, () if place is None else place.index, values)
+        assign = target.assign or functools.partial(backend.assign, array)
+        assign(() if place is None else place.subscript, values)
 
 
 def _on_host(plan: Plan, keys: list[int], backend: Backend, device: Any) -> Array:

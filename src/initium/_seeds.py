@@ -35,7 +35,7 @@ def derive(seed: Any, name: str | None, parts: Sequence[Part], backend: Backend)
         source = _from_system(backend)
 
     if source is None:
-        if isinstance(seed, bool) or not hasattr(seed, "__index__") or getattr(seed, "ndim", 0):
+        if isinstance(seed, bool) or not hasattr(seed, "__index__") or np.ndim(seed):
             raise TypeError(
                 "seed must be an integer, a generator of NumPy, PyTorch or TensorFlow, or a JAX "
                 f"key; got {seed!r}."

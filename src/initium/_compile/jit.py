@@ -28,7 +28,7 @@ class Processor(NamedTuple):
 
     @property
     def lanes(self) -> int:
-        """Four registers' worth: Threefry is one long chain, so only other vectors fill the gaps."""
+        """Four registers' worth: a kernel is one long chain, whose gaps only others can fill."""
         return 64 if "+avx512f" in self.features else 32 if "+avx2" in self.features else 16
 
 

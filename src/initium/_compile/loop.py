@@ -17,7 +17,8 @@ from initium._spec.dtypes import DType
 _TYPES = {"i": "i32", "l": "i32", "f": "float", "d": "double"}  # int32 is "l" on Windows
 
 _TEMPLATE = """
-define void @fill(i8* %address, i64* %tiling, i64* %arguments, i64 %key, i64* %next_tile) nounwind {{
+define void @fill(i8* %address, i64* %tiling, i64* %arguments, i64 %key, i64* %next_tile)
+nounwind {{
 entry:
   %buffer = alloca {vector}, align 64
   {prologue}

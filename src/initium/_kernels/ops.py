@@ -20,6 +20,10 @@ def is_traced(xp: Namespace) -> bool:
     return bool(vars(xp).get("traced"))  # `getattr` is slow to fail on NumPy's module
 
 
+def device_of(xp: Namespace, x: Array) -> Any:
+    return None if is_traced(xp) else x.device
+
+
 def rounded(xp: Namespace, x: Array) -> Array:
     """`x`, rounded to its dtype before the next operation sees it.
 

@@ -84,14 +84,14 @@ def _solve(
     """For each block's columns of W, the rows down to the diagonal: [W] or [W, its correction]."""
     triangle = Triangle(xp, blocks, size, precise)
     panels = []
-    for j, block in enumerate(blocks):
-        last = block.shape[-2]
+    for j in reversed(range(len(blocks))):
+        last = blocks[j].shape[-2]
         right_side = [
             u[..., (j - i) * size : (j - i) * size + last : reals]
             for i, u in enumerate(blocks[: j + 1])
         ]
-        panels.append(triangle.solve(right_side))
-    return panels
+        panels.append(triangle.solve_and_shrink(right_side))
+    return panels[::-1]
 
 
 def _scaled(xp: Namespace, x: Array, gain: float) -> Array:

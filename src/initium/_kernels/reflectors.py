@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from initium._kernels.elementwise import Coordinates, standard_normal
 from initium._kernels.grids import add_at_start, snap
-from initium._kernels.ops import Array, Namespace, multiply_add, rounded
+from initium._kernels.ops import Array, Namespace, device_of, multiply_add, rounded
 from initium._kernels.threefry import Key
 
 BITS = 23  # the grid of the reflectors
@@ -59,11 +59,12 @@ def turn(xp: Namespace, values: Array, phase: tuple[Array, ...]) -> tuple[Array,
 
 
 def eye(xp: Namespace, size: int, like: Array) -> Array:
-    return xp.eye(size, dtype=xp.float64, device=getattr(like, "device", None))
+    return xp.eye(size, dtype=xp.float64, device=device_of(xp, like))
 
 
 def _squared_norms(xp: Namespace, parts: list[Array]) -> Array:
-    return sum(xp.vecdot(part, part) for part in parts)[..., None]
+    first, *others = (xp.vecdot(part, part)[..., None] for part in parts)
+    return sum(others, first)
 
 
 def _phase(xp: Namespace, a: Array, b: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """Exact back substitution with S, the upper triangle of U Uᵀ with its diagonal halved."""
 
 from initium._kernels.grids import snap
-from initium._kernels.ops import Array, Namespace
+from initium._kernels.ops import Array, Namespace, device_of
 from initium._kernels.reflectors import eye
 
 # The sum of two operands' bits is at most 50, so sums of products are exact up to 8.
@@ -13,48 +13,44 @@ class Triangle:
     """S for the row blocks of U, each given without its leading zeros."""
 
     def __init__(self, xp: Namespace, blocks: list[Array], size: int, precise: bool) -> None:
-        self.xp, self.size, self.precise = xp, size, precise
-        self.coarse: list[Array] = []  # each block row of S, from the diagonal rightwards
-        self.fine: list[Array] = []  # what the grid drops from it
-        squares = []
+        self.xp, self.size = xp, size
+        self.inverses = _block_inverses(xp, blocks, size)
+        self.right: list[Array] = []  # each block row of S, past its diagonal block
+        self.split: list[tuple[Array, Array]] = []  # whole rows on the grid, and what it drops
         for i, u in enumerate(blocks):
-            square = xp.triu(u @ xp.matrix_transpose(u))
-            square *= 1.0 - 0.5 * eye(xp, square.shape[-1], u)
             later = enumerate(blocks[i + 1 :], 1)
-            row = [square, *(u[..., k * size :] @ xp.matrix_transpose(v) for k, v in later)]
-            self.coarse.append(snap(xp, xp.concat(row, axis=-1), _S_BITS))
+            row = [u[..., k * size :] @ xp.matrix_transpose(v) for k, v in later]
+            self.right.append(snap(xp, xp.concat(row, axis=-1), _S_BITS) if row else None)
             if precise:
-                self.fine.append(xp.concat(row, axis=-1) - self.coarse[-1])
-            squares.append(_pad(xp, snap(xp, square, _T_BITS), size))
-        inverses, batch = _invert(xp, xp.concat(squares, axis=0)), blocks[0].shape[0]
-        self.inverses = [
-            inverses[i * batch : (i + 1) * batch, : u.shape[-2], : u.shape[-2]]
-            for i, u in enumerate(blocks)
-        ]
+                exact = xp.concat([_diagonal_block(xp, u), *row], axis=-1)
+                coarse = snap(xp, exact * 1.0, _S_BITS)
+                self.split.append((coarse, exact - coarse))
 
-    def solve(self, right_side: list[Array]) -> list[Array]:
-        """W with S W = `right_side`, which is zero past the blocks given, as a sum of terms."""
-        xp, terms = self.xp, [self._substitute(right_side)]
-        if not self.precise:
-            return terms
-        residual, latest, magnified = right_side, terms[0], 1.0
+    def solve_and_shrink(self, right_side: list[Array]) -> list[Array]:
+        """W with S W = `right_side`, as a sum of terms. Then S loses its last block."""
+        terms = [self._substitute(right_side)]
+        if self.split:
+            terms.append(self._correction(right_side, terms[0]))
+        del self.inverses[-1]
+        return terms
+
+    def _correction(self, residual: list[Array], latest: Array) -> Array:
         # A residual's entries are below 2⁻²², so this keeps the length of its columns near 1.
         factor = 2.0 ** (22 - (latest.shape[-2].bit_length() + 1) // 2)
         correction = 0.0
-        for _ in range(_REFINEMENTS):
+        for step in range(1, _REFINEMENTS + 1):
             residual = [(r - self._times(i, latest)) * factor for i, r in enumerate(residual)]
-            latest, magnified = self._substitute(residual), magnified * factor
-            correction = correction + latest * (1 / magnified)
-        return [*terms, snap(xp, correction, 46)]
+            latest = self._substitute(residual)
+            correction = correction + latest * factor**-step
+        return snap(self.xp, correction, 46)
 
     def _substitute(self, right_side: list[Array]) -> Array:
         xp, solved = self.xp, None
         for i in reversed(range(len(right_side))):
             if solved is None:
-                rest = right_side[i] * 1.0
+                rest = right_side[i] * 1.0  # a copy, for `snap` to consume
             else:
-                known = self.coarse[i][..., self.size : self.size + solved.shape[-2]] @ solved
-                rest = right_side[i] - known
+                rest = right_side[i] - self.right[i][..., : solved.shape[-2]] @ solved
             w = snap(xp, self.inverses[i] @ snap(xp, rest, _T_BITS), _W_BITS)
             solved = w if solved is None else xp.concat([w, solved], axis=-2)
         return solved
@@ -62,8 +58,25 @@ class Triangle:
     def _times(self, i: int, w: Array) -> Array:
         """Block row `i` of S W, to within 2⁻⁵⁰."""
         w = w[:, i * self.size :, :]
-        coarse, fine = (s[i][..., : w.shape[-2]] @ w for s in (self.coarse, self.fine))
+        coarse, fine = (s[..., : w.shape[-2]] @ w for s in self.split[i])
         return coarse + snap(self.xp, fine, 50)
+
+
+def _diagonal_block(xp: Namespace, u: Array) -> Array:
+    square = u @ xp.matrix_transpose(u)
+    index = xp.arange(u.shape[-2], dtype=xp.float64, device=device_of(xp, u))
+    square *= 0.5 + 0.5 * xp.sign(index - index[:, None])  # 1 above the diagonal, 0 below
+    return square
+
+
+def _block_inverses(xp: Namespace, blocks: list[Array], size: int) -> list[Array]:
+    """All at once, since the recursion costs the same for any number of them."""
+    squares = (_pad(xp, snap(xp, _diagonal_block(xp, u), _T_BITS), size) for u in blocks)
+    inverses, batch = _invert(xp, xp.concat(list(squares), axis=0)), blocks[0].shape[0]
+    return [  # copies, so that each can be freed
+        inverses[i * batch : (i + 1) * batch, : u.shape[-2], : u.shape[-2]] * 1.0
+        for i, u in enumerate(blocks)
+    ]
 
 
 def _invert(xp: Namespace, s: Array) -> Array:

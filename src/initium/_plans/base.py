@@ -71,7 +71,7 @@ class Plan:
                 total = total + self._listed(axis, [(run.part, 0) for run in found])
         return total
 
-    def by_part(self, xp: Namespace, device: Any, values: Sequence[Any]) -> Array:
+    def by_part(self, xp: Namespace, device: Any, values: Any) -> Array:
         """An array that gives each element the value of its part."""
         table = np.asarray(values)
         uniform = (table == table[0]).all()

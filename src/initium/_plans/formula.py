@@ -75,6 +75,8 @@ class FormulaPlan(Plan):
                 mine = [part % count in blocks for part in range(len(self.geometry.parts))]
                 value = xp.where(plan.by_part(xp, device, mine), value, result)
             result = value
+        if self.dtype.itemsize < 4:  # a value rarer than any in the sample must not overflow
+            result = xp.clip(result, self.dtype.min, self.dtype.max)
         return result
 
     def _check(self, sample: np.ndarray[Any, Any]) -> None:

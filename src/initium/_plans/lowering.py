@@ -1,4 +1,4 @@
-"""From a distribution and a dtype to a kernel and its parameters, or to the reason there is none."""
+"""From a distribution and a dtype to a kernel and its parameters, or to why there is none."""
 
 import functools
 import math
@@ -57,7 +57,7 @@ class Draw(NamedTuple):
     values: tuple[Any, ...]  # NumPy scalars
 
 
-def bind(function: Callable[..., Array], stream: int = 0, **parameters: Any) -> Draw:
+def bind(function: Callable[..., Array], stream: int = 0, /, **parameters: Any) -> Draw:
     values = {name: value for name, value in parameters.items() if type(value) is not int}
     variant = tuple((name, value) for name, value in parameters.items() if name not in values)
     return Draw(Kernel(function, tuple(values), variant, stream), tuple(values.values()))

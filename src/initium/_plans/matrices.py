@@ -41,7 +41,7 @@ class Stack(NamedTuple):
             return (b.mT @ a).mT if wide.strides[1] < wide.strides[2] else a.mT @ b
 
         wide = target.mT if self.outputs > self.columns else target
-        width = max(_STRIP // (self.matrices * wide.shape[1]), 512)
+        width = max(min(_STRIP // (self.matrices * wide.shape[1]), wide.shape[2] // 8), 512)
         for rows, columns, values in self._tiles(np, noise, width, product):
             wide[:, rows, columns] = values
 

@@ -45,7 +45,7 @@ class OrthogonalPlan(Plan):
         )
         if elements > MAX_ELEMENTS:
             raise ValueError(
-                f"{self.init} computes whole matrices, here {elements} elements; the limit is 2**31."
+                f"{self.init} computes whole matrices: {elements} elements, past the limit 2**31."
             )
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:

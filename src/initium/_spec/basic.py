@@ -41,6 +41,7 @@ class _Constant(Initializer):
         value.flags.writeable = False
         text = repr(value.tolist()) if value.size <= 16 else _summary(value)
         vars(self).update(scheme="constant", _value=value, _identity=f"constant({text})")
+        vars(self).update(cacheable=value.size <= 2**12)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -185,7 +186,7 @@ def _cuts(cut: Any) -> tuple[float, float]:
 
 def _too_far(given: str) -> ValueError:
     return ValueError(
-        f"The kept interval must come within {MAX_CUT} standard deviations of the mean; got {given}."
+        f"The interval must come within {MAX_CUT} standard deviations of the mean; got {given}."
     )
 
 

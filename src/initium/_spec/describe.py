@@ -82,8 +82,7 @@ def default_layout(init: Initializer, shape: tuple[int, ...], named: bool) -> La
 def _describe(init: Initializer, weight: Weight, laid_out: bool) -> Description:
     moments = init.distribution(weight).moments(weight)
     stated: dict[str, Any] = {} if init.scheme == "constant" else init.options
-    fans = {
-        fan: stated.get(fan, getattr(weight, fan) if laid_out else None)
-        for fan in ("fan_in", "fan_out")
-    }
-    return Description(**moments._asdict(), **fans)
+    fan_in, fan_out = (
+        stated.get(fan, getattr(weight, fan) if laid_out else None) for fan in ("fan_in", "fan_out")
+    )
+    return Description(moments.distribution, fan_in, fan_out, *moments[1:])

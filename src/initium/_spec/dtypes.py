@@ -113,8 +113,6 @@ def _resolve(dtype: Any) -> DType:
 
 @functools.cache
 def to_numpy(dtype: DType) -> np.dtype[Any]:
-    if hasattr(np, dtype.name):
-        return np.dtype(dtype.name)
-    import ml_dtypes  # slow to import, and only the narrow formats need it
-
-    return np.dtype(getattr(ml_dtypes, dtype.name))
+    if not hasattr(np, dtype.name):
+        import ml_dtypes  # noqa: F401  (teaches NumPy the narrow formats, and is slow to import)
+    return np.dtype(dtype.name)

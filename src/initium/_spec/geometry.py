@@ -97,7 +97,7 @@ class Geometry:
             other = "in" if role == "out" else "out"
             raise ValueError(
                 f'groups={groups} does not divide the "{role}" axis of shape {self.shape}, which '
-                f'has {size}. If the "{other}" axis runs over all groups, pass group_axis="{other}".'
+                f'has {size}. If the "{other}" axis runs over all groups, use group_axis="{other}".'
             )
 
     def _blocks(self) -> list[Block]:

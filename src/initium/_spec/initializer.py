@@ -22,6 +22,7 @@ class Initializer:
     """
 
     random: ClassVar[bool] = True
+    cacheable = True  # it is small enough for a cache to keep alive
     scheme: str  # the factory that rebuilds it
     _options: dict[str, Any]
     _identity: str

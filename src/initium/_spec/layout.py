@@ -93,7 +93,8 @@ class Layout:
                 example = "out in ..." if words[0] == "out" else "... in out"
                 hint = f' For a convolution use "{example}".'
             raise ValueError(
-                f'layout "{self.axes}" names {named} axes, but shape {shape} has {len(shape)}.{hint}'
+                f'layout "{self.axes}" names {named} axes, but shape {shape} has {len(shape)}.'
+                + hint
             )
         return tuple(words)
 

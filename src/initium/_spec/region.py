@@ -17,7 +17,7 @@ class Region(NamedTuple):
         return tuple(len(kept) for axis, kept in enumerate(self.ranges) if axis not in self.dropped)
 
     @property
-    def index(self) -> tuple[Any, ...]:
+    def subscript(self) -> tuple[Any, ...]:
         return tuple(
             kept.start if axis in self.dropped else slice(kept.start, kept.stop, kept.step)
             for axis, kept in enumerate(self.ranges)

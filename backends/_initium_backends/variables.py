@@ -1,0 +1,32 @@
+"""The variables of Keras and Flax NNX: boxes around a framework's array, filled by assignment."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from _initium_backends.base import Backend, Target
+
+
+def inspect(variable: Any, find: Callable[[str], Backend]) -> tuple[Backend, Target] | None:
+    """The backend and the target of such a variable; None for anything else."""
+    keras, nnx = sys.modules.get("keras"), sys.modules.get("flax.nnx")
+    if keras and isinstance(variable, keras.Variable):
+        backend, value, replace = find(keras.backend.backend()), variable.value, variable.assign
+    elif nnx and isinstance(variable, nnx.Variable):
+        backend, value = find("jax"), variable.get_value()
+        replace = functools.partial(variable.__setitem__, ...)
+    else:
+        return None
+
+    def assign(index: tuple[Any, ...], values: Any) -> None:
+        if index:  # the frameworks share no way to update a strided part
+            whole = np.array(backend.to_numpy(value))
+            whole[index] = backend.to_numpy(values)
+            values = backend.from_numpy(whole, device)
+        replace(values)
+
+    device = backend.device_of(value)
+    return backend, Target(tuple(variable.shape), variable.dtype, device, assign=assign)

@@ -1,0 +1,53 @@
+"""`nox` runs every check, each in an environment of its own."""
+
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).parent.resolve()
+PROJECT = nox.project.load_toml(ROOT / "pyproject.toml")
+
+nox.options.default_venv_backend = "venv"
+nox.options.sessions = ["lint", "package", "tests"]
+
+
+def group(name: str) -> tuple[str, ...]:
+    return nox.project.dependency_groups(PROJECT, name)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Style on all code; types and the direction of imports on the source."""
+    session.install("-e", ".", *group("lint"))
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def package(session: nox.Session) -> None:
+    """The wheel, and the last commit by its git URL, work outside the checkout with NumPy alone."""
+    scratch = Path(session.create_tmp()).resolve()
+    session.run("python", "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", scratch, ".")
+    session.chdir(session.virtualenv.location)
+    # The wheel goes with the oldest dependencies that we allow, and the commit with the newest.
+    oldest = [line.replace(">=", "~=") + ".0" for line in PROJECT["project"]["dependencies"]]
+    wheel = str(max(scratch.glob("initium-*.whl")))
+    for requirements in ([wheel, *oldest], [f"git+{ROOT.as_uri()}"]):
+        session.install("--force-reinstall", *requirements)
+        session.run("initium", "check")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The test suite, on every framework. Arguments after `--` go to pytest."""
+    session.install("-e", ".[all]", *group("test"))
+    session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs)
+
+
+@nox.session
+def benchmarks(session: nox.Session) -> None:
+    """Time initium beside its peers. Arguments after `--` name the tables to run."""
+    session.install("-e", ".[all]", *group("test"))
+    session.run("python", "benchmarks/run.py", *session.posargs)

@@ -1,0 +1,42 @@
+"""Every example, and every Python block of the manual, runs."""
+
+import re
+import runpy
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def label(path):
+    return path.name
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=label
+)
+def test_snippets(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = types.ModuleType("snippets")
+    monkeypatch.setitem(sys.modules, "snippets", module)
+    for block in BLOCK.findall(page.read_text("utf-8")):
+        exec(compile(block, page, "exec"), vars(module))
+    assert any(not name.startswith("_") for name in vars(module))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=label)
+def test_links(page):
+    links = re.findall(r"\]\((?!https?:|#)([\w./-]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=label)
+def test_examples(script, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [str(script)])
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out
