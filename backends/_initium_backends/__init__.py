@@ -25,6 +25,7 @@ __all__ = [
 # Each is the name of a framework's module, of our extra for it, and of its backend's module here.
 FRAMEWORKS = ("numpy", "torch", "jax", "tensorflow")
 _ALIASES = {"np": "numpy", "pytorch": "torch", "jax.numpy": "jax", "tf": "tensorflow"}
+_OWNERS: dict[type, Backend] = {}
 
 
 def find(backend: Any) -> Backend:
@@ -45,9 +46,11 @@ def find(backend: Any) -> Backend:
 
 def owner(array: Any) -> Backend:
     """The backend of an array."""
+    if backend := _OWNERS.get(type(array)):
+        return backend
     for name in FRAMEWORKS:
         if sys.modules.get(name) and (backend := _named(name)).owns(array):
-            return backend
+            return _OWNERS.setdefault(type(array), backend)
     import array_api_compat
 
     if not array_api_compat.is_array_api_obj(array):
@@ -60,7 +63,7 @@ def owner(array: Any) -> Backend:
 
 def inspect(array: Any) -> tuple[Backend, Target]:
     """The backend of an array or variable that is to be filled, and its description."""
-    if found := variables.inspect(array, find):
+    if type(array) not in _OWNERS and (found := variables.inspect(array, find)):
         return found
     backend = owner(array)
     return backend, backend.inspect(array)

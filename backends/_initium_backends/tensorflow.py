@@ -150,7 +150,8 @@ def _compiled(program: Program) -> Any:
         tf.raw_ops.StackV2(max_size=1, elem_type=tf.int32)
         return program(tensorflow_namespace, None, words, bits)
 
-    return tf.function(draw, jit_compile=True, autograph=False)
+    # TensorFlow warns of retracing by a function's code object, which a partial does not share.
+    return tf.function(functools.partial(draw), jit_compile=True, autograph=False)
 
 
 BACKEND = TensorFlow(tensorflow_namespace)

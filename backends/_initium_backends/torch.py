@@ -1,6 +1,7 @@
 """PyTorch."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -92,16 +93,35 @@ class Torch(Backend):
         self.view(array, index).copy_(values)
 
 
+class _Scratch(threading.local):
+    """A word for each thread to draw into: making a tensor takes longer than the draw."""
+
+    def __init__(self) -> None:
+        self.words: dict[Any, Any] = {}
+
+
+_SCRATCH = _Scratch()
+
+
 def _draw(generator: Any, device: Any) -> int:
-    word = torch.empty((), dtype=torch.int64, device=device)
-    return int(word.random_(-(2**63), None, generator=generator)) % 2**64
+    word = _SCRATCH.words.get(device)
+    if word is None:
+        with torch.inference_mode(False):
+            word = torch.empty((), dtype=torch.int64, device=device)
+        if _has_memory(word):
+            _SCRATCH.words[device] = word
+    return int(word.random_(-(2**63), None, generator=generator).item()) % 2**64
 
 
 def _memory(tensor: Any) -> Memory:
     if not _has_memory(tensor):
         raise ValueError(f"This {type(tensor).__name__} has no memory that could be written.")
-    size = tensor.itemsize
-    return Memory(tensor.data_ptr(), tuple([stride * size for stride in tensor.stride()]))
+    return Memory(tensor.data_ptr(), _in_bytes(tensor.stride(), tensor.itemsize))
+
+
+@functools.lru_cache(maxsize=1024)
+def _in_bytes(strides: Shape, itemsize: int) -> Shape:
+    return tuple(stride * itemsize for stride in strides)
 
 
 def _has_memory(tensor: Any) -> bool:

@@ -40,6 +40,10 @@ def job(
 
 
 def run(jobs: Sequence[Job], address: int, keys: Sequence[int], most_threads: int) -> None:
+    if len(jobs) == 1 and jobs[0].size < 2 * threads.GRAIN:  # here every microsecond shows
+        function, offset, tiles, arguments, part, _ = jobs[0]
+        function(address + offset, tiles, arguments, keys[part], ctypes.byref(ctypes.c_int64()))
+        return
     counters = (ctypes.c_int64 * len(jobs))()
 
     def work() -> None:
