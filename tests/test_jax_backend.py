@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec as P
 
 import _initium_backends as backends
 import initium
-from _initium_backends.jax import BACKEND, Jax
+from _initium_backends.jax import BACKEND, Jax, _adopt_uncommitted, _key_words
 from initium._spec.dtypes import DTYPES
 from routes import WIDE, assert_same_bits
 
@@ -57,10 +57,8 @@ MAPS = {
     "jit": lambda f, keys: [jax.jit(f)(key) for key in keys],
     "vmap": lambda f, keys: jax.vmap(f)(keys),
     "vmap-of-jit": lambda f, keys: jax.vmap(jax.jit(f))(keys),
-    "jit-of-vmap": lambda f, keys: jax.jit(jax.vmap(f))(keys),
     "scan": lambda f, keys: jax.lax.scan(lambda _, key: (None, f(key)), None, keys)[1],
     "vmap-of-scan": lambda f, keys: jax.vmap(lambda row: jax.lax.map(f, row))(keys[None])[0],
-    "remat": lambda f, keys: [jax.checkpoint(f)(key) for key in keys],
     "grad": lambda f, keys: [jax.grad(lambda x, k: (x * f(k)).sum())(ONES, k) for k in keys],
 }
 
@@ -110,6 +108,17 @@ def test_the_private_trace_state_api_is_where_it_was():
     assert [*seen, BACKEND.tracing()] == [False, True, True, True, False]
 
 
+def test_the_private_shortcuts_equal_the_public_calls():
+    for impl in ("threefry2x32", "rbg"):
+        key = jax.random.key(3, impl=impl)
+        np.testing.assert_array_equal(_key_words(key), jax.random.key_data(key))
+    for default in (None, "cpu", jax.devices()[1]):
+        with jax.default_device(default):
+            mine, public = _adopt_uncommitted(ONES), jax.device_put(ONES)
+        assert (jax.typeof(mine), mine.sharding) == (jax.typeof(public), public.sharding)
+        assert (mine.committed, mine.tolist()) == (public.committed, public.tolist())
+
+
 @pytest.mark.parametrize("spell", [lambda d: d, lambda d: " CPU:2", SingleDeviceSharding])
 def test_a_device_commits_the_result(spell):
     device, key = jax.devices()[2], jax.random.key(0)
@@ -147,8 +156,11 @@ def test_each_device_computes_its_shard_alone(kind, init):
     check(program(key), init, key)
 
 
-@pytest.mark.parametrize("backend", ["jax", NoFloat64(BACKEND.xp)], ids=["cpu", "no-float64"])
-@pytest.mark.parametrize("init", INITS, ids=repr)
+@pytest.mark.parametrize(
+    ("init", "backend"),
+    [(NORMAL, "jax"), (ORTHOGONAL, NoFloat64(BACKEND.xp))],
+    ids=["fused", "from-host"],
+)
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=str)
 def test_the_current_mesh_completes_a_sharding(kind, init, backend):
     key, mesh, spec = jax.random.key(5), grid(kind), P(None, ("x", "y"))

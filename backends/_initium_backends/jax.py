@@ -96,7 +96,7 @@ class Jax(Backend):
         traced = isinstance(seed, jax.core.Tracer)
         if not typed and seed.ndim == 0 and not traced:
             return None
-        words = jax.random.key_data(seed) if typed else seed
+        words = seed if not typed else jax.random.key_data(seed) if traced else _key_words(seed)
         if words.dtype != np.uint32 or words.ndim != 1 or words.shape[0] not in (1, 2, 4):
             raise TypeError(
                 f"seed must be a single JAX key, got {seed.dtype}{list(seed.shape)}. Make one with "
@@ -113,6 +113,8 @@ class Jax(Backend):
         return not sharded or bool(device.is_fully_replicated and device.is_fully_addressable)
 
     def adopt(self, buffer: Any, device: Any) -> Any:
+        if device is None:
+            return _adopt_uncommitted(buffer)
         return jax.device_put(buffer, device, may_alias=True)
 
     def run(self, program: Program, words: Any, bits: Any, device: Any, *, float64: bool) -> Any:
@@ -142,6 +144,19 @@ class Jax(Backend):
 
     def inspect(self, array: Any) -> Target:
         raise TypeError('array is a JAX array, which is immutable. Use sample(..., backend="jax").')
+
+
+def _key_words(key: Any) -> Any:
+    """`key_data` of a concrete key. Private: the public call is a third of a small draw's work."""
+    return key._base_array
+
+
+def _adopt_uncommitted(buffer: Any) -> Any:
+    """`device_put(buffer, may_alias=True)`. Private: the public call is another third."""
+    from jax._src.interpreters.pxla import batched_device_put, get_default_device
+
+    device, aval = get_default_device(), jax.core.ShapedArray(buffer.shape, buffer.dtype)
+    return batched_device_put(aval, _sharding(device), [buffer], [device], committed=False)
 
 
 def _is_abstract(device: Any) -> bool:

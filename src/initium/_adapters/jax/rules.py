@@ -1,6 +1,7 @@
 """JAX's conventions: from its arguments, a shape and a dtype to a core initializer and a layout."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -16,7 +17,7 @@ Axes = tuple[int, ...]
 Translation = tuple[Initializer, Layout]
 
 
-class Rule(Protocol):
+class Rule(Hashable, Protocol):
     """A hashable value. A layout that the user gave replaces JAX's axes, and their checks."""
 
     def __call__(self, shape: Shape, layout: Layout | None, is_complex: bool) -> Translation: ...
@@ -62,8 +63,8 @@ class VarianceScaling:
             for axis in axes:
                 roles[axis] = role
         each = (math.prod(shape) or 1) / sizes["batch"]
-        fans = {"fan_in": each / sizes["out"], "fan_out": each / sizes["in"]}
-        return variance_scaling(**self.init.options, **fans), Layout(roles)
+        fan_in, fan_out = each / sizes["out"], each / sizes["in"]
+        return variance_scaling(**self.init.options, fan_in=fan_in, fan_out=fan_out), Layout(roles)
 
 
 @dataclass(frozen=True)
