@@ -168,7 +168,7 @@ def test_the_current_mesh_completes_a_sharding(kind, init, backend):
         for run in (lambda f: f, jax.jit):
             with jax.set_mesh(mesh):
                 array = run(lambda key, to=device: draw(init, key, SHAPE, backend, device=to))(key)
-            assert array.sharding.is_equivalent_to(NamedSharding(mesh, spec), 2)
+            assert array.sharding == NamedSharding(mesh, spec)
             check(array, init, key)
 
 

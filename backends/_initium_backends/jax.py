@@ -196,6 +196,8 @@ def _compiled(program: Program, sharding: Any, float64: bool) -> Any:
                 return jax.sharding.auto_axes(function, out_sharding=sharding.spec)(words, bits)
 
         return jax.jit(explicit, out_shardings=None if _is_abstract(sharding) else sharding)
+    if _is_abstract(sharding):  # as `out_shardings` it would lose the names of its axes
+        return jax.jit(lambda *args: jax.lax.with_sharding_constraint(function(*args), sharding))
     return jax.jit(function, out_shardings=sharding)
 
 
