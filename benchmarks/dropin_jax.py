@@ -31,7 +31,7 @@ FUNCTIONS = (
     "m.delta_orthogonal()",
 )
 # A new process for each call is slow, so one function stands for each kernel.
-COLD = ("m.glorot_uniform()", "m.he_normal()")
+COLD = ("m.glorot_uniform()", "m.he_normal()", "m.orthogonal()")
 IMPORTS = ("from initium import jax as m", "from jax.nn import initializers as m")
 
 
@@ -57,7 +57,7 @@ class Transformer(nn.Module):
 def warm(sides):
     heading("JAX drop-in: eager calls, warm")
     for expression in FUNCTIONS:
-        # One QR of 4096² takes as long as all the other rows together.
+        # A QR of 4096² takes seconds, so it is timed once, as a first call.
         for side in sides[:2] if "orthogonal" in expression else sides:
             shape = (3, side, side) if "delta" in expression else (side, side)
             mine, theirs = (_warm(eval(expression, {"m": m}), shape) for m in (ours, builtin))
