@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
-from routes import assert_same_bits
 from torch.nn import functional
 
 import _initium_backends as backends
 import initium
 from initium import Layout, Recipe, convert, layers, parameters
+from routes import assert_same_bits
 
 BACKENDS = backends.FRAMEWORKS
 NOISY_BIASES = {"*.bias": initium.normal(std=0.5)}

@@ -15,6 +15,11 @@ from initium._spec.scaling import he_normal
 Vector: TypeAlias = np.ndarray[Any, Any]
 Function: TypeAlias = Callable[[Vector], Vector]
 
+
+def _elu(z: float, alpha: float = 1.0) -> float:
+    return z if z > 0 else alpha * math.expm1(z)
+
+
 _LINEAR = ("linear", "identity", *(f"conv{t}{n}d" for t in ("", "_transpose") for n in "123"))
 _TABLE = {
     **dict.fromkeys(_LINEAR, 1.0),
@@ -29,7 +34,7 @@ _CURVES: dict[str, Callable[..., float]] = {
     "silu": lambda z: z / (1 + math.exp(-z)),
     "swish": lambda z: _CURVES["silu"](z),
     "mish": lambda z: z * math.tanh(math.log1p(math.exp(z))),
-    "elu": lambda z, alpha=1.0: z if z > 0 else alpha * math.expm1(z),
+    "elu": _elu,
 }
 _NAMES = {name.replace("_", ""): name for name in (*_TABLE, "leaky_relu", *_CURVES)}
 
