@@ -140,25 +140,19 @@ if BACKEND == "torch":
 if BACKEND == "jax":
 
     @pytest.mark.parametrize(
-        "init",
-        [
-            initializers.GlorotUniform(seed=3),
-            initializers.Orthogonal(seed=3, name="w"),
-            initializers.Zeros(),
-            initializers.Constant(np.arange(8.0)),
-        ],
+        ("size", "seed"),
+        [(8, None), (8, SeedGenerator(7)), (4096, None)],  # Keras jits a large one's initializer
     )
-    def test_a_distributed_variable_is_sharded_and_has_the_same_bits(init):
-        distribution = keras.distribution
+    def test_distributed_variables_are_sharded_and_have_the_same_bits(size, seed):
+        distribution, init = keras.distribution, initializers.GlorotUniform(seed)
         mesh = distribution.DeviceMesh((1, 4), ["batch", "model"], distribution.list_devices())
         layouts = distribution.LayoutMap(mesh)
         layouts[".*kernel"] = (None, "model")
         with distribution.ModelParallel(layout_map=layouts).scope():
-            ours = layers.Dense(8, kernel_initializer=init)
-            theirs = layers.Dense(8)
-            for layer in (ours, theirs):
-                layer.build((None, 6))
-            assert ours(np.ones((2, 6), "float32")).shape == (2, 8)
-        assert ours.kernel.value.sharding == theirs.kernel.value.sharding
-        assert ours.kernel.value.addressable_shards[0].data.shape == (6, 2)
-        np.testing.assert_array_equal(host(ours.kernel), host(init((6, 8))))
+            pair = [layers.Dense(size, kernel_initializer=init) for _ in range(2)]
+            for layer in pair:
+                layer.build((None, size))
+        for count, layer in enumerate(pair):
+            assert layer.kernel.value.addressable_shards[0].data.shape == (size, size // 4)
+            want = glorot((size, size), init.seed if seed is None else 7, count)
+            assert (host(layer.kernel) == want).all()

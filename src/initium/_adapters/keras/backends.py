@@ -1,12 +1,16 @@
 """`sample` on each of Keras's backends, with the dtype and device that Keras would use."""
 
+import math
 from typing import Any
 
 import keras
 import numpy as np
 
 from initium._dispatch import sample
+from initium._spec.basic import ones, zeros
 from initium._spec.initializer import Initializer
+
+_SMALL = 2**18  # up to here, adopting a buffer costs TensorFlow more than filling one
 
 
 class Backend:
@@ -16,34 +20,41 @@ class Backend:
         """The state of a `SeedGenerator`, as a `seed=` that gives equal bits on every backend."""
         return keras.ops.convert_to_numpy(state).astype(np.uint32)
 
-    def sample(self, init: Initializer, shape: Any, dtype: str, sharding: Any, **draw: Any) -> Any:
-        return keras.ops.convert_to_tensor(sample(init, shape, dtype=dtype, **draw))
+    def sample(self, init: Initializer, shape: Any, dtype: str, **draw: Any) -> Any:
+        return keras.ops.convert_to_tensor(sample(init, shape, dtype=dtype, **draw), dtype)
 
 
 class _TensorFlow(Backend):
     def key(self, state: Any) -> Any:
         return keras.ops.cast(state, "int32")
 
-    def sample(self, init: Initializer, shape: Any, dtype: str, sharding: Any, **draw: Any) -> Any:
-        return sample(init, shape, backend="tensorflow", dtype=dtype, **draw)
+    def sample(self, init: Initializer, shape: Any, dtype: str, **draw: Any) -> Any:
+        import tensorflow as tf
+
+        plain = init is zeros() or init is ones()
+        if plain and draw["region"] is None and math.prod(shape) <= _SMALL:  # nearly every bias
+            return (tf.zeros if init is zeros() else tf.ones)(shape, dtype)
+        values = sample(init, shape, backend="tensorflow", dtype=dtype, **draw)
+        # A `tf.Graph` counts an XLA call as control flow, from which no variable may start.
+        return values if tf.executing_eagerly() else tf.identity(values)
 
 
 class _Jax(Backend):
     def key(self, state: Any) -> Any:
         return state
 
-    def sample(self, init: Initializer, shape: Any, dtype: str, sharding: Any, **draw: Any) -> Any:
+    def sample(self, init: Initializer, shape: Any, dtype: str, **draw: Any) -> Any:
         import jax
 
         dtype = jax.dtypes.canonicalize_dtype(dtype)  # without x64, Keras's float64 is float32
-        return sample(init, shape, backend="jax", dtype=dtype, device=sharding, **draw)
+        return sample(init, shape, backend="jax", dtype=dtype, **draw)
 
 
 class _Torch(Backend):
     def key(self, state: Any) -> Any:
         return np.zeros(2, np.uint32) if state.is_meta else super().key(state)
 
-    def sample(self, init: Initializer, shape: Any, dtype: str, sharding: Any, **draw: Any) -> Any:
+    def sample(self, init: Initializer, shape: Any, dtype: str, **draw: Any) -> Any:
         like = keras.ops.empty((0,), dtype)  # Keras keeps a device scope of its own
         return sample(init, shape, backend="torch", dtype=like.dtype, device=like.device, **draw)
 

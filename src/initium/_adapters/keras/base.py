@@ -50,7 +50,6 @@ class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
         *,
         partition_shape: Any = None,
         partition_offset: Any = None,
-        layout: Any = None,
     ) -> Any:
         """A tensor of Keras's backend.
 
@@ -59,21 +58,17 @@ class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
             dtype: Its dtype; by default `keras.config.floatx()`.
             partition_shape: Compute only a part of this shape, for a sharded TensorFlow variable.
             partition_offset: Where that part starts.
-            layout: The JAX sharding that Keras passes for a distributed variable. What the axes
-                mean is the constructor's `layout=`.
         """
-        if isinstance(layout, str | Layout):
-            raise TypeError(f"layout={layout!r} belongs in the constructor, not in the call.")
+        # No parameter here may be called `layout`: Keras would leave the sharding to it.
         shape = arguments.shape(shape)
         region = shapes.partition(shape, partition_shape, partition_offset)
-        return self._draw(shape, keras.backend.standardize_dtype(dtype), region, layout)
+        return self._draw(shape, keras.backend.standardize_dtype(dtype), region)
 
-    def _draw(self, shape: Shape, dtype: str, region: Region, sharding: Any) -> Any:
+    def _draw(self, shape: Shape, dtype: str, region: Region) -> Any:
         return backends.current().sample(
             self._translate(shape),
             shape,
             dtype,
-            sharding,
             layout=self.layout or self._default_layout(shape),
             seed=self._seed(shape, region),
             name=self.name,

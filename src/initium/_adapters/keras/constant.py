@@ -25,12 +25,11 @@ class _Fill(DropIn):
     def _translate(self, shape: Shape) -> Initializer:
         return basic.constant(float(self.value))
 
-    def _draw(self, shape: Shape, dtype: str, region: Region, sharding: Any) -> Any:
+    def _draw(self, shape: Shape, dtype: str, region: Region) -> Any:
         if "float" in dtype and isinstance(self.value, int | float) and math.isfinite(self.value):
-            return super()._draw(shape, dtype, region, sharding)
+            return super()._draw(shape, dtype, region)
         values = super(DropIn, self).__call__(shape, dtype)
-        values = values if region is None else values[region]
-        return values if sharding is None else _reshard(values, sharding)
+        return values if region is None else values[region]
 
 
 @public
@@ -86,9 +85,3 @@ class Identity(DropIn, builtin.Identity):  # type: ignore[misc]
                 f'Identity needs a matrix, got shape {shape}. For a kernel add layout="... in out".'
             )
         return structured.identity(gain=self.gain)
-
-
-def _reshard(values: Any, sharding: Any) -> Any:
-    import jax  # only the JAX backend passes a sharding
-
-    return jax.sharding.reshard(values, sharding)
