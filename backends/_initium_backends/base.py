@@ -24,6 +24,7 @@ class Target(NamedTuple):
 
 
 class Backend:
+    name = ""  # one of `FRAMEWORKS`, or empty for any other namespace
     fuses = False  # `run` compiles a program into one pass with no temporaries
 
     def __init__(self, xp: Any) -> None:

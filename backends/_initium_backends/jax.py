@@ -32,6 +32,7 @@ class _Namespace:
 
 
 class Jax(Backend):
+    name = "jax"
     fuses = True
 
     def owns(self, array: Any) -> bool:

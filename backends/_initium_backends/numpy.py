@@ -11,6 +11,8 @@ from _initium_backends.memory import Memory
 
 
 class NumPy(Backend):
+    name = "numpy"
+
     def owns(self, array: Any) -> bool:
         return isinstance(array, np.ndarray)
 

@@ -12,6 +12,7 @@ from _initium_backends.base import Backend, Program, Shape, Target, unknown_devi
 
 
 class TensorFlow(Backend):
+    name = "tensorflow"
     fuses = True
 
     def owns(self, array: Any) -> bool:

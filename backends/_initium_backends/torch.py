@@ -16,6 +16,8 @@ _INTEGERS = {1: "uint8", 2: "int16"}
 
 
 class Torch(Backend):
+    name = "torch"
+
     def __init__(self) -> None:
         pass
 

@@ -10,7 +10,7 @@ from initium._models.parameter import Parameter
 from initium._models.sets import naming
 from initium._models.storage import Storage, storage_of
 from initium._models.tree import describe_layers, walk
-from initium._plans.constant import _cast
+from initium._plans.constant import cast
 from initium._spec import arguments, dtypes
 
 Values = np.ndarray[Any, Any]
@@ -93,4 +93,4 @@ def _rounded(values: Values, dtype: dtypes.DType | None) -> Values:
     if dtype in (None, held) or held.kind == "integer":
         return values
     assert dtype is not None
-    return _cast(values.astype(held.compute) if held.itemsize < 4 else values, dtype)
+    return cast(values.astype(held.compute) if held.itemsize < 4 else values, dtype)

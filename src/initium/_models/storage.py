@@ -1,6 +1,5 @@
 """The order of axes in which each backend's functional operations take a weight."""
 
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,10 +27,7 @@ _EXCEPTIONS = {
 
 
 def storage_of(backend: backends.Backend) -> Storage:
-    for name, storage in _EXCEPTIONS.items():
-        if sys.modules.get(name) and isinstance(backend, type(backends.find(name))):
-            return storage
-    return _CHANNELS_LAST
+    return _EXCEPTIONS.get(backend.name, _CHANNELS_LAST)
 
 
 def stored_shape(

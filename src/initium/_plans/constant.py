@@ -29,7 +29,7 @@ class ConstantPlan(Plan):
             slice(kept.start, kept.stop, kept.step) if size > 1 else slice(None)
             for size, kept in zip(value.shape, self.region.ranges, strict=True)
         )
-        self._value = _cast(value, self.dtype)[(*box, ...)]
+        self._value = cast(value, self.dtype)[(*box, ...)]
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
         value = np.squeeze(self._value, self.region.dropped)
@@ -51,7 +51,7 @@ class ConstantPlan(Plan):
         return xp.asarray(np.array(self._value, np.float32 if narrow else None), device=device)
 
 
-def _cast(value: np.ndarray[Any, Any], dtype: DType) -> np.ndarray[Any, Any]:
+def cast(value: np.ndarray[Any, Any], dtype: DType) -> np.ndarray[Any, Any]:
     """Round by way of the compute format, as every draw is, and refuse what would be lost."""
     if value.dtype.kind == "c" and dtype.kind != "complex":
         raise TypeError(f"value is complex, which dtype {dtype.name} cannot hold.")
