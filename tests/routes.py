@@ -52,6 +52,14 @@ def _graph(draw, xla=False):
     return tf.function(lambda: draw("tensorflow"), jit_compile=xla, autograph=False)()
 
 
+def _session(draw):
+    import tensorflow as tf
+
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:  # Grappler at its boldest
+        values = session.run(draw("tensorflow"))
+    return tf.constant(values)
+
+
 def _strict(draw):
     import array_api_strict
 
@@ -94,5 +102,6 @@ ROUTES = {
     "jax-jit": Route("jax", _jit),
     "jax-vmap": Route("jax", _vmap),
     "tensorflow-graph": Route("tensorflow", _graph),
+    "tensorflow-session": Route("tensorflow", _session),
     "tensorflow-xla": Route("tensorflow", lambda draw: _graph(draw, xla=True)),
 }

@@ -84,7 +84,9 @@ class TensorFlow(Backend):
 
     def run(self, program: Program, words: Any, bits: Any, device: Any, *, float64: bool) -> Any:
         with _placed(device):
-            return _compiled(program)(tf.convert_to_tensor(words), tf.convert_to_tensor(bits))
+            values = _compiled(program)(tf.convert_to_tensor(words), tf.convert_to_tensor(bits))
+            # A `tf.Graph` counts an XLA call as control flow, from which no variable may start.
+            return tf.identity(values)
 
     def from_numpy(self, array: np.ndarray[Any, Any], device: Any) -> Any:
         with _placed(device):
@@ -147,7 +149,7 @@ def _compiled(program: Program) -> Any:
 
     def draw(words: Any, bits: Any) -> Any:
         # An unused stateful operation. Without one, a graph that calls this with a constant key is
-        # folded: run outside XLA, with its arithmetic rewritten, and stored at full size.
+        # folded: run outside XLA, with full-size temporaries, and stored in the graph.
         tf.raw_ops.StackV2(max_size=1, elem_type=tf.int32)
         return program(tensorflow_namespace, None, words, bits)
 

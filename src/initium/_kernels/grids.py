@@ -1,6 +1,6 @@
-"""Float64 values on binary grids. These functions consume their argument, to spare a copy."""
+"""Float64 values on binary grids. `snap` and `add_at_start` consume `x`, to spare a copy."""
 
-from initium._kernels.ops import Array, Namespace, is_traced, rounded
+from initium._kernels.ops import Array, Namespace, device_of, is_traced, rounded
 
 
 def snap(xp: Namespace, x: Array, bits: int) -> Array:
@@ -20,3 +20,8 @@ def add_at_start(xp: Namespace, x: Array, addend: Array) -> Array:
         return xp.concat([x[..., :count] + addend, x[..., count:]], axis=-1)
     x[..., :count] += addend
     return x
+
+
+def eye(xp: Namespace, size: int, like: Array) -> Array:
+    """The float64 identity, on the device of `like`."""
+    return xp.eye(size, dtype=xp.float64, device=device_of(xp, like))

@@ -35,7 +35,7 @@ def quantile(xp: Namespace, below: Array, above: Array, tails: int) -> Array:
     ratio = polynomial(xp, s, _CENTRE)
     for threshold, shift, coefficients in _TAILS[:tails]:
         ratio = where_rarely(xp, s < threshold, partial(tail, shift, coefficients), ratio)
-    return (below - above) * ratio
+    return rounded(xp, (below - above) * ratio)
 
 
 def tails_reached(least_mass: float) -> int:

@@ -17,7 +17,7 @@ Namespace: TypeAlias = Any
 
 
 def is_traced(xp: Namespace) -> bool:
-    return bool(vars(xp).get("traced"))  # `getattr` is slow to fail on NumPy's module
+    return "traced" in xp.__dict__  # `getattr` is slow to fail on NumPy's module
 
 
 def device_of(xp: Namespace, x: Array) -> Any:
@@ -28,7 +28,7 @@ def rounded(xp: Namespace, x: Array) -> Array:
     """`x`, rounded to its dtype before the next operation sees it.
 
     XLA fuses a product into the following sum and merges adjacent constants, even across its own
-    optimization barrier, and TensorFlow's Grappler reorders a sum of three terms. None of that
+    optimization barrier, and TensorFlow's Grappler regroups three terms or factors. None of that
     crosses a minimum that they cannot prove to be idle.
     """
     if not is_traced(xp):

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from initium._kernels import reflectors
-from initium._kernels.grids import add_at_start, snap
+from initium._kernels.grids import add_at_start, eye, snap
 from initium._kernels.ops import Array, Namespace, is_traced
 from initium._kernels.triangular import Triangle
 
@@ -71,8 +71,7 @@ def tiles(
             for correction in finer:
                 values += snap(xp, correction, 50)
             if start == left:
-                eye = reflectors.eye(xp, right - left, values)[::reals, :]
-                values = add_at_start(xp, values, -eye)
+                values = add_at_start(xp, values, -eye(xp, right - left, values)[::reals, :])
             place = slice(start // reals, start // reals + values.shape[-2])
             values = [_scaled(xp, x, gain) for x in reflectors.turn(xp, values, phase)]
             yield Tile(place, slice(left // reals, right // reals), values)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 
 from initium._kernels.elementwise import Coordinates, standard_normal
-from initium._kernels.grids import add_at_start, snap
-from initium._kernels.ops import Array, Namespace, device_of, multiply_add, rounded
+from initium._kernels.grids import add_at_start, eye, snap
+from initium._kernels.ops import Array, Namespace, multiply_add, rounded
 from initium._kernels.threefry import Key
 
 BITS = 23  # the grid of the reflectors
@@ -36,7 +36,7 @@ def block(
         parts = [snap(xp, part * factor, BITS) for part in parts]
 
     diagonal = eye(xp, count, parts[0])
-    first = [xp.sum(part[..., :count] * diagonal, axis=-1, keepdims=True) for part in parts]
+    first = [xp.vecdot(part[..., :count], diagonal)[..., None] for part in parts]
     modulus = xp.sqrt(_squared_norms(xp, first))
     head = snap(xp, modulus + xp.sqrt(_squared_norms(xp, parts)), BITS) + 2.0**-BITS
     real = add_at_start(xp, parts[0], (head - first[0]) * diagonal)
@@ -56,10 +56,6 @@ def turn(xp: Namespace, values: Array, phase: tuple[Array, ...]) -> tuple[Array,
         return (values,)
     (a, b), (c, d) = (values[..., 0::2], values[..., 1::2]), phase
     return multiply_add(xp, a, c, -rounded(xp, b * d)), multiply_add(xp, a, d, rounded(xp, b * c))
-
-
-def eye(xp: Namespace, size: int, like: Array) -> Array:
-    return xp.eye(size, dtype=xp.float64, device=device_of(xp, like))
 
 
 def _squared_norms(xp: Namespace, parts: list[Array]) -> Array:

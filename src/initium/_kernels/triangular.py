@@ -1,8 +1,9 @@
 """Exact back substitution with S, the upper triangle of U Uᵀ with its diagonal halved."""
 
-from initium._kernels.grids import snap
+import operator
+
+from initium._kernels.grids import eye, snap
 from initium._kernels.ops import Array, Namespace, device_of
-from initium._kernels.reflectors import eye
 
 # The sum of two operands' bits is at most 50, so sums of products are exact up to 8.
 _S_BITS, _W_BITS, _T_BITS = 26, 24, 25
@@ -86,7 +87,8 @@ def _invert(xp: Namespace, s: Array) -> Array:
         return snap(xp, 1.0 / s, _T_BITS)
     both = _invert(xp, xp.concat([s[:, :half, :half], s[:, half:, half:]], axis=0))
     first, second = both[:batch, ...], both[batch:, ...]
-    corner = snap(xp, snap(xp, first @ s[:, :half, half:], _T_BITS) @ second, _T_BITS)
+    times = operator.matmul if half > 1 else operator.mul  # the same, without a loop of BLAS calls
+    corner = snap(xp, times(snap(xp, times(first, s[:, :half, half:]), _T_BITS), second), _T_BITS)
     left = xp.concat([first, s[:, half:, :half]], axis=1)  # the zeros of s serve here too
     return xp.concat([left, xp.concat([-corner, second], axis=1)], axis=2)
 

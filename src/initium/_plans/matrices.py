@@ -1,5 +1,6 @@
 """Stacks of orthogonal matrices: the kernel's noise and tiles, on each of the two routes."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from initium._kernels.ops import Array, Namespace, make_complex
 from initium._kernels.threefry import Key
 from initium._plans.lowering import Draw, bind, cells
 from initium._spec.dtypes import DTYPES, DType
+from initium._spec.runs import Vector
 
 _STRIP = 2**19  # elements in a strip of reflectors on the host, so that it stays in cache
 
@@ -30,10 +32,8 @@ class Stack(NamedTuple):
 
         def noise(draw: Draw, rows: range, columns: range) -> Array:
             values = np.empty((self.matrices, len(rows), len(columns)))
-            steps = (self.period, 0, 0), (1, 0, 1), (0, 1, 0)
-            axes = tuple(map(Axis, values.shape, values.strides, steps))
             start = first_row + rows.start, columns.start, rows.start
-            job = launch.job(*draw, DTYPES["float64"], axes, start)
+            job = _noise_job(draw, values.shape, values.strides, self.period, start)
             launch.run([job], values.ctypes.data, [key], threads)
             return values
 
@@ -75,8 +75,7 @@ class Stack(NamedTuple):
         """The tiles of the wide one of a matrix and its transpose, in the compute format."""
 
         def draw(stream: int, rows: range, columns: range, scale: float) -> Array:
-            kernel = bind(reflectors.noise, stream, scale=np.float32(scale), **cells())
-            return noise(kernel, rows, columns)
+            return noise(_noise_kernel(stream, scale), rows, columns)
 
         precise, unitary = self.dtype.compute is np.float64, self.dtype.kind == "complex"
         tiles = orthogonal.tiles(
@@ -92,3 +91,16 @@ class Stack(NamedTuple):
         for rows, columns, parts in tiles:
             parts = parts if precise else [xp.astype(part, xp.float32) for part in parts]
             yield orthogonal.Tile(rows, columns, make_complex(xp, *parts) if unitary else parts[0])
+
+
+@functools.lru_cache(maxsize=256)
+def _noise_kernel(stream: int, scale: float) -> Draw:
+    return bind(reflectors.noise, stream, scale=np.float32(scale), **cells())
+
+
+@functools.lru_cache(maxsize=256)
+def _noise_job(
+    draw: Draw, shape: Vector, strides: Vector, period: int, start: Vector
+) -> launch.Job:
+    axes = tuple(map(Axis, shape, strides, ((period, 0, 0), (1, 0, 1), (0, 1, 0))))
+    return launch.job(*draw, DTYPES["float64"], axes, start)

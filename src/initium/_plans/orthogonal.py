@@ -1,7 +1,7 @@
 """The plan of the orthogonal schemes: whole matrices, from which the region is then read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class OrthogonalPlan(Plan):
         except RangeError as error:
             raise ValueError(f"{self.init} cannot be drawn in {self.dtype.name}: {error}") from None
         self.by_group = True  # so that no run of rows crosses from one matrix into the next
+        self._placements: dict[tuple[int, ...], list[tuple[Any, ...]]] = {}
         self._needed = self._needed_matrices() if self.size else {}
         parts = self.geometry.parts
         elements = sum(
@@ -50,14 +51,11 @@ class OrthogonalPlan(Plan):
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
         dtype = to_numpy(self.dtype)
-        boxes: dict[int, list[Any]] = {part: [] for part in self._needed}
-        for box, offset, axes in self.boxes(memory.strides):
-            boxes[box.part].append((box, offset, axes))
-        for part, found in boxes.items():
-            weight, count = self.geometry.parts[part].weight, len(self._needed[part])
-            shape = count, weight.outputs, weight.columns
+        if memory.strides not in self._placements:
+            self._placements[memory.strides] = list(self._place(memory.strides))
+        for part, shape, strides, found in self._placements[memory.strides]:
             _, offset, axes = found[0]
-            if len(found) == 1 and (strides := self._as_matrices(weight, shape, axes)):
+            if strides:
                 target = Memory(memory.address + offset, strides).view(shape, dtype)
                 self._draw_into(target, part, keys[part], threads)
                 continue
@@ -119,6 +117,17 @@ class OrthogonalPlan(Plan):
             known = needed.get(box.part, span)
             needed[box.part] = range(min(span.start, known.start), max(span.stop, known.stop))
         return needed
+
+    def _place(self, strides: tuple[int, ...]) -> Iterator[tuple[Any, ...]]:
+        """Each part, the shape of its matrices, their strides if they are whole, and its boxes."""
+        boxes: dict[int, list[Any]] = {part: [] for part in self._needed}
+        for found in self.boxes(strides):
+            boxes[found[0].part].append(found)
+        for part, mine in boxes.items():
+            weight = self.geometry.parts[part].weight
+            shape = len(self._needed[part]), weight.outputs, weight.columns
+            whole = self._as_matrices(weight, shape, mine[0][2]) if len(mine) == 1 else None
+            yield part, shape, whole, mine
 
     def _draw_into(self, target: Array, part: int, key: int, threads: int) -> None:
         """Fill a NumPy array of (needed matrices, outputs, columns)."""

@@ -34,9 +34,7 @@ class _TensorFlow(Backend):
         plain = init is zeros() or init is ones()
         if plain and draw["region"] is None and math.prod(shape) <= _SMALL:  # nearly every bias
             return (tf.zeros if init is zeros() else tf.ones)(shape, dtype)
-        values = sample(init, shape, backend="tensorflow", dtype=dtype, **draw)
-        # A `tf.Graph` counts an XLA call as control flow, from which no variable may start.
-        return values if tf.executing_eagerly() else tf.identity(values)
+        return sample(init, shape, backend="tensorflow", dtype=dtype, **draw)
 
 
 class _Jax(Backend):
