@@ -13,7 +13,7 @@ from initium._plans.base import Plan
 from initium._spec.distributions import Constant
 from initium._spec.dtypes import DType, to_numpy
 
-_CHUNK = 2**20
+_CHUNK = 2**19
 
 
 class ConstantPlan(Plan):
@@ -40,11 +40,8 @@ class ConstantPlan(Plan):
             target[...] = value
             return
         value = np.broadcast_to(value, self.shape)
-        each(
-            lambda index: np.copyto(target[index], value[index]),
-            [index for index, _ in self.region.chunks(_CHUNK)],
-            threads,
-        )
+        shares = [index for index, _ in self.region.chunks(max(_CHUNK, -(-self.size // threads)))]
+        each(lambda index: np.copyto(target[index], value[index]), shares, threads)
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
         narrow = self.dtype.kind == "float" and self.dtype.itemsize < 4

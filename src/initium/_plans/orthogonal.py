@@ -60,10 +60,8 @@ class OrthogonalPlan(Plan):
                 self._draw_into(target, part, keys[part], threads)
                 continue
             inner = min(axes, key=lambda axis: (axis.size == 1, abs(axis.stride)))
-            by_columns = inner.step[0] != 0  # so that the copy reads memory in order
-            source = (
-                np.empty((count, *shape[:0:-1]), dtype).mT if by_columns else np.empty(shape, dtype)
-            )
+            order = (0, 2, 1) if inner.step[0] else (0, 1, 2)  # the copy then reads memory in order
+            source = np.empty([shape[axis] for axis in order], dtype).transpose(order)
             self._draw_into(source, part, keys[part], threads)
             for box, offset, axes in found:
                 place = Memory(memory.address + offset, tuple(axis.stride for axis in axes))
