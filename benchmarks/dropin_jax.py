@@ -6,10 +6,11 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import numpy as np
 from jax.nn import initializers as builtin
 
 from initium import jax as ours
-from timing import best, cold, heading, row
+from timing import best, cold, duration, heading, row
 
 SIDES = (64, 512, 4096)
 # Each is an expression in a module `m` of initializers.
@@ -54,6 +55,21 @@ class Transformer(nn.Module):
         return embed.attend(norm()(x))
 
 
+class Free:
+    """Initializers that cost nothing, which leave the forward pass that `init` runs."""
+
+    @staticmethod
+    def zeros(key, shape, dtype):
+        return jax.device_put(np.zeros(shape, dtype))
+
+    ones = zeros
+
+    def lecun_normal(self, *options):
+        return self.zeros
+
+    normal = lecun_normal
+
+
 def warm(sides):
     heading("JAX drop-in: eager calls, warm")
     for expression in FUNCTIONS:
@@ -83,6 +99,9 @@ def transformer(layers):
     for label, init in (("un-jitted", "model.init"), ("jitted", "jax.jit(model.init)")):
         mine, theirs = _cold(setup, f"jax.block_until_ready({init}(key, tokens))")
         row(label, mine, {"JAX": theirs}, "compilation included")
+    free = f"{setup}\nfrom dropin_jax import Free\nmodel = Transformer(Free(), {layers})"
+    floor, _ = _cold(free, "jax.block_until_ready(model.init(key, tokens))")
+    print(f"| un-jitted, with initializers that do nothing | {duration(floor)} | | | the floor |")
 
 
 def _warm(init, shape):

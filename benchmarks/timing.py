@@ -30,7 +30,7 @@ def cold(setup: str, statement: str, runs: int = 3) -> float:
 
 
 def duration(seconds: float) -> str:
-    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    scale, unit = (1e6, "µs") if seconds < 999e-6 else (1e3, "ms") if seconds < 0.999 else (1, "s")
     return f"{seconds * scale:.3g} {unit}"
 
 

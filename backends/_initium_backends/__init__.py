@@ -8,7 +8,7 @@ from typing import Any
 
 from _initium_backends import variables
 from _initium_backends.base import Backend, Target
-from _initium_backends.memory import Memory, check_fits
+from _initium_backends.memory import Memory, check_fits, numpy_dtype
 
 __all__ = [
     "FRAMEWORKS",
@@ -19,6 +19,7 @@ __all__ = [
     "find",
     "inspect",
     "key_of",
+    "numpy_dtype",
     "owner",
 ]
 

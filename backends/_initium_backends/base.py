@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from _initium_backends.memory import Memory, aligned
+from _initium_backends.memory import Memory, aligned, numpy_dtype
 
 Shape = tuple[int, ...]
 Program = Callable[..., Any]  # of (namespace, device, words, bits)
@@ -94,11 +94,8 @@ class Backend:
             else os.cpu_count() or 1
         )
 
-    def allocate(
-        self, shape: Shape, dtype: str, numpy_dtype: Callable[[], np.dtype[Any]]
-    ) -> tuple[Any, Memory]:
-        buffer = aligned(shape, numpy_dtype())
-        return buffer, Memory.of(buffer)
+    def allocate(self, shape: Shape, dtype: str) -> tuple[Any, Memory]:
+        return aligned(shape, numpy_dtype(dtype))
 
     def adopt(self, buffer: Any, device: Any) -> Any:
         """The framework's array over a buffer from `allocate`."""

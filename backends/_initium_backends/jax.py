@@ -17,6 +17,7 @@ from jax.sharding import (
 )
 
 from _initium_backends.base import Backend, Program, Shape, Target, unknown_device
+from _initium_backends.memory import numpy_dtype
 
 
 class _Namespace:
@@ -39,8 +40,8 @@ class Jax(Backend):
         return isinstance(array, jax.Array)
 
     def dtype(self, name: str) -> Any:
-        dtype = jnp.dtype(name)
-        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        dtype = numpy_dtype(name)
+        if dtype.itemsize > 4 and jax.dtypes.canonicalize_dtype(dtype) != dtype:
             raise ValueError(
                 f"dtype {name} is switched off in JAX. "
                 'Call jax.config.update("jax_enable_x64", True).'
@@ -79,9 +80,7 @@ class Jax(Backend):
         return _platform(device) != "tpu"
 
     def tracing(self) -> bool:
-        from jax._src.core import trace_state_clean  # private: nothing public tells
-
-        return not trace_state_clean()
+        return not jax._src.core.trace_state_clean()  # private: nothing public tells
 
     def compilers(self, device: Any) -> dict[str, Callable[..., Any]]:
         return {"jax.jit": functools.partial(jax.jit, out_shardings=_sharding(device))}
@@ -93,7 +92,7 @@ class Jax(Backend):
     def key(self, seed: Any) -> Any:
         if not isinstance(seed, jax.Array):
             return None
-        typed = jnp.issubdtype(seed.dtype, jax.dtypes.prng_key)
+        typed = not isinstance(seed.dtype, np.dtype)
         traced = isinstance(seed, jax.core.Tracer)
         if not typed and seed.ndim == 0 and not traced:
             return None
@@ -154,20 +153,28 @@ def _key_words(key: Any) -> Any:
 
 def _adopt_uncommitted(buffer: Any) -> Any:
     """`device_put(buffer, may_alias=True)`. Private: the public call is another third."""
-    from jax._src.interpreters.pxla import batched_device_put, get_default_device
+    pxla = jax._src.interpreters.pxla
+    device = pxla.get_default_device()
+    aval, sharding = _placement(buffer.shape, buffer.dtype, device)
+    return pxla.batched_device_put(aval, sharding, [buffer], [device], committed=False)
 
-    device, aval = get_default_device(), jax.core.ShapedArray(buffer.shape, buffer.dtype)
-    return batched_device_put(aval, _sharding(device), [buffer], [device], committed=False)
+
+@functools.lru_cache(maxsize=1024)
+def _placement(shape: Shape, dtype: Any, device: Any) -> tuple[Any, Any]:
+    return jax.core.ShapedArray(shape, dtype), _sharding(device)
 
 
 def _is_abstract(device: Any) -> bool:
     return isinstance(device, NamedSharding) and isinstance(device.mesh, AbstractMesh)
 
 
+_default_platform = functools.cache(jax.default_backend)
+
+
 def _platform(device: Any) -> str:
     if isinstance(device, Sharding):
         device = None if _is_abstract(device) else next(iter(device.device_set))
-    device = device or jax.config.jax_default_device or jax.default_backend()
+    device = device or jax.config.jax_default_device or _default_platform()
     return str(getattr(device, "platform", device))
 
 

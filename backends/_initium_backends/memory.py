@@ -60,10 +60,19 @@ class Memory(NamedTuple):
             _libc().madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), _MADV_HUGEPAGE)
 
 
-def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+@functools.cache
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if not hasattr(np, name):
+        import ml_dtypes  # noqa: F401  (teaches NumPy the narrow formats, and is slow to import)
+    return np.dtype(name)
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[np.ndarray[Any, Any], Memory]:
     """A new array on a 64-byte boundary, which JAX and TensorFlow adopt without a copy."""
     raw = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(raw))
+    array = np.ndarray(shape, dtype, raw, -start % 64)
+    return array, Memory(start + -start % 64, array.strides)
 
 
 def check_fits(shape: tuple[int, ...], size: int) -> None:

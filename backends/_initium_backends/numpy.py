@@ -1,13 +1,12 @@
 """NumPy."""
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from _initium_backends.base import Backend, Shape, Target, unknown_device
-from _initium_backends.memory import Memory
+from _initium_backends.memory import Memory, numpy_dtype
 
 
 class NumPy(Backend):
@@ -17,11 +16,7 @@ class NumPy(Backend):
         return isinstance(array, np.ndarray)
 
     def dtype(self, name: str) -> Any:
-        if hasattr(np, name):
-            return np.dtype(name)
-        import ml_dtypes
-
-        return np.dtype(getattr(ml_dtypes, name))
+        return numpy_dtype(name)
 
     def device(self, device: Any) -> Any:
         if device is not None and str(device).strip().lower() not in ("cpu", "cpu:0"):
@@ -43,10 +38,8 @@ class NumPy(Backend):
     def on_host(self, device: Any) -> bool:
         return True
 
-    def allocate(
-        self, shape: Shape, dtype: str, numpy_dtype: Callable[[], np.dtype[Any]]
-    ) -> tuple[Any, Memory]:
-        array = np.empty(shape, numpy_dtype())
+    def allocate(self, shape: Shape, dtype: str) -> tuple[Any, Memory]:
+        array = np.empty(shape, numpy_dtype(dtype))
         return array, Memory.of(array)
 
     def to_numpy(self, array: Any) -> np.ndarray[Any, Any]:

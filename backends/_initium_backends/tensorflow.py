@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from _initium_backends import tensorflow_namespace
 from _initium_backends.base import Backend, Program, Shape, Target, unknown_device
+
+_HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
 class TensorFlow(Backend):
@@ -67,18 +70,16 @@ class TensorFlow(Backend):
     def on_host(self, device: Any) -> bool:
         if self.tracing():
             return False
-        # Where an operation lands now is the only public account of the enclosing `tf.device`.
-        device = device or tf.identity(_scalar()).device
-        return bool(device == "/job:localhost/replica:0/task:0/device:CPU:0")
+        return (device or _default_device(_device_scope())) == _HOST
 
     def threads(self) -> int:
         return int(tf.config.threading.get_intra_op_parallelism_threads()) or super().threads()
 
     def adopt(self, buffer: Any, device: Any) -> Any:
-        if buffer.dtype.name.startswith("float8"):  # TensorFlow cannot reinterpret bits as these
-            return self.from_numpy(buffer, device)
-        if buffer.dtype.name != "bfloat16":
+        if buffer.dtype.isbuiltin == 1:
             return tf.experimental.dlpack.from_dlpack(buffer.__dlpack__())
+        if buffer.itemsize == 1:  # TensorFlow cannot reinterpret bits as float8
+            return self.from_numpy(buffer, device)
         with tf.device("CPU:0"):  # NumPy exports bfloat16 only as integers
             return tf.bitcast(self.adopt(buffer.view(np.uint16), device), tf.bfloat16)
 
@@ -138,9 +139,15 @@ def _placed(device: Any) -> Any:
     return contextlib.nullcontext() if device is None else tf.device(device)
 
 
+def _device_scope() -> str:
+    """The enclosing `tf.device`. Private: the public way to tell is to run an operation."""
+    return str(context.context().device_name)
+
+
 @functools.cache
-def _scalar() -> Any:
-    return tf.constant(0.0)
+def _default_device(scope: str) -> str:
+    """Where an operation lands within the current scope, which is `scope`."""
+    return str(tf.identity(0.0).device)
 
 
 @functools.lru_cache(maxsize=1024)

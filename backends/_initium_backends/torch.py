@@ -2,16 +2,16 @@
 
 import functools
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
 from _initium_backends.base import Backend, Shape, Target, unknown_device
-from _initium_backends.memory import Memory
+from _initium_backends.memory import Memory, numpy_dtype
 
 _CPU = torch.device("cpu")
+_LAZY = torch.nn.parameter.UninitializedTensorMixin
 _INTEGERS = {1: "uint8", 2: "int16"}
 
 
@@ -60,9 +60,7 @@ class Torch(Backend):
     def threads(self) -> int:
         return int(torch.get_num_threads())
 
-    def allocate(
-        self, shape: Shape, dtype: str, numpy_dtype: Callable[[], np.dtype[Any]]
-    ) -> tuple[Any, Memory]:
+    def allocate(self, shape: Shape, dtype: str) -> tuple[Any, Memory]:
         tensor = torch.empty(shape, dtype=self.dtype(dtype), device=_CPU)
         return tensor, _memory(tensor)
 
@@ -74,19 +72,17 @@ class Torch(Backend):
         return torch.tensor(bits, device=device).view(self.dtype(array.dtype.name))
 
     def to_numpy(self, array: Any) -> np.ndarray[Any, Any]:
-        import ml_dtypes
-
         tensor = array.detach().cpu().resolve_conj().resolve_neg()
         name = str(tensor.dtype).removeprefix("torch.")
         bits = tensor.view(self.dtype(_INTEGERS.get(tensor.itemsize, name))).numpy()
-        return np.asarray(bits).view(getattr(ml_dtypes, name, name))
+        return np.asarray(bits).view(numpy_dtype(name))
 
     def inspect(self, array: Any) -> Target:
         if reason := _obstacle(array):
             raise ValueError(f"array {reason}")
-        direct = array.is_cpu and not (array.is_conj() or array.is_neg())
-        memory = _memory(array) if direct else None
-        return Target(tuple(array.shape), array.dtype, array.device, memory)
+        if array.is_cpu and not (array.is_conj() or array.is_neg()):
+            return Target(tuple(array.shape), array.dtype, _CPU, _memory(array))
+        return Target(tuple(array.shape), array.dtype, array.device)
 
     def view(self, array: Any, index: tuple[Any, ...]) -> Any:
         return array.detach()[index]
@@ -143,7 +139,7 @@ def _has_memory(tensor: Any) -> bool:
 
 
 def _obstacle(tensor: Any) -> str | None:
-    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+    if isinstance(tensor, _LAZY):
         return "belongs to a lazy module and has no shape yet. Run the module once first."
     if tensor.is_meta:
         return "is on the meta device, which holds no values. Move it first, as with to_empty."

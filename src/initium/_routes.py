@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 import _initium_backends as backends
-from _initium_backends import Backend, Target
+from _initium_backends import Backend, Memory, Target
+from initium._compile.threads import GRAIN
 from initium._kernels.ops import Array, Namespace
 from initium._kernels.threefry import fold
 from initium._plans import Plan
 from initium._seeds import Keys
-from initium._spec.dtypes import to_numpy
 from initium._spec.region import Region
 
 _CHUNK = 2**22  # elements that an eager device computes at once
@@ -40,8 +40,7 @@ def write(
     if target.memory is not None:
         memory = target.memory if place is None else target.memory.select(place.subscript)
         backend.before_write(array)
-        memory.prefer_huge_pages(plan.shape, plan.dtype.itemsize)
-        plan.write(memory, keys.bits, backend.threads())
+        _write_memory(plan, keys.bits, backend, memory)
     elif target.assign is None and _in_chunks(plan, backend):
         view = array if place is None else backend.view(array, place.subscript)
         _assign_chunks(plan, keys, backend, target.device, view)
@@ -53,10 +52,16 @@ def write(
 
 def _on_host(plan: Plan, keys: list[int], backend: Backend, device: Any) -> Array:
     backends.check_fits(plan.shape, plan.size * plan.dtype.itemsize)
-    buffer, memory = backend.allocate(plan.shape, plan.dtype.name, lambda: to_numpy(plan.dtype))
-    memory.prefer_huge_pages(plan.shape, plan.dtype.itemsize)
-    plan.write(memory, keys, backend.threads())
+    buffer, memory = backend.allocate(plan.shape, plan.dtype.name)
+    _write_memory(plan, keys, backend, memory)
     return backend.adopt(buffer, device)
+
+
+def _write_memory(plan: Plan, keys: list[int], backend: Backend, memory: Memory) -> None:
+    if plan.size <= GRAIN:  # asking a framework for its threads can take longer than the draw
+        return plan.write(memory, keys, 1)
+    memory.prefer_huge_pages(plan.shape, plan.dtype.itemsize)
+    return plan.write(memory, keys, backend.threads())
 
 
 def _in_chunks(plan: Plan, backend: Backend) -> bool:
@@ -87,7 +92,7 @@ def _program(plan: Plan, dtype: Any) -> Callable[..., Array]:
     """One function for each plan, so that a backend can cache its compilation."""
 
     def draw(xp: Namespace, device: Any, words: Array, bits: Array) -> Array:
-        low, high = fold(xp, words)
+        low, high = fold(xp, [words[i : i + 1] for i in range(words.shape[0])])
         values = plan.compute(xp, device, (low ^ bits[:, 0], high ^ bits[:, 1]))
         values = xp.broadcast_to(values, tuple(map(len, plan.region.ranges)) or (1,))
         return xp.reshape(xp.astype(values, dtype), plan.shape)

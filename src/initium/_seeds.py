@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from _initium_backends import Backend, key_of
-from initium._kernels.threefry import fold
+from initium._kernels import threefry
 from initium._spec import keys
 from initium._spec.geometry import Part
 
@@ -20,13 +20,17 @@ class Keys(NamedTuple):
 
     def known(self, words: Any) -> list[int]:
         """The keys, once `words` has this value."""
-        low, high = fold(np, np.ascontiguousarray(words).view(np.int32))
-        key = int(low[0]) % 2**32 | int(high[0]) % 2**32 << 32
-        return [key ^ bits for bits in self.bits]
+        key: Any
+        words = np.asarray(words)
+        if len(words) <= 2:  # nothing is rotated, so Python's integers serve, and are quicker
+            key = threefry.fold(None, words.tolist())
+        else:
+            key = np.ravel(threefry.fold(np, list(np.array(words).view(np.int32)[:, None])))
+        base = threefry.bits(key)
+        return [base ^ bits for bits in self.bits]
 
 
 def derive(seed: Any, name: str | None, parts: Sequence[Part], backend: Backend) -> Keys:
-    names = [keys.part_name(name, part) for part in parts]
     if type(seed) is int:
         source = None
     elif seed is not None:
@@ -46,10 +50,12 @@ def derive(seed: Any, name: str | None, parts: Sequence[Part], backend: Backend)
                 f"seed={seed} needs a name, or every layer of this shape would get the same "
                 'weights. Add one such as name="fc.weight", or pass a generator as the seed.'
             )
-        return Keys([keys.seeded(seed, part or name) for part in names])
+        return Keys([keys.seeded(seed, keys.part_name(name, part) or name) for part in parts])
+    base = source if isinstance(source, int) else 0
+    bits = [base ^ keys.salt(keys.part_name(name, part)) for part in parts]
     if isinstance(source, int):
-        return Keys([source ^ keys.salt(part) for part in names])
-    salted = Keys([keys.salt(part) for part in names], source)
+        return Keys(bits)
+    salted = Keys(bits, source)
     return Keys(salted.known(source)) if isinstance(source, np.ndarray) else salted
 
 

@@ -22,6 +22,11 @@ def add_at_start(xp: Namespace, x: Array, addend: Array) -> Array:
     return x
 
 
+def concat(xp: Namespace, arrays: list[Array], axis: int) -> Array:
+    """`xp.concat`, without the copy of a lone array."""
+    return arrays[0] if len(arrays) == 1 else xp.concat(arrays, axis=axis)
+
+
 def eye(xp: Namespace, size: int, like: Array) -> Array:
     """The float64 identity, on the device of `like`."""
     return xp.eye(size, dtype=xp.float64, device=device_of(xp, like))

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from initium._kernels import reflectors
-from initium._kernels.grids import add_at_start, eye, snap
+from initium._kernels.grids import add_at_start, concat, eye, snap
 from initium._kernels.ops import Array, Namespace, is_traced
 from initium._kernels.triangular import Triangle
 
@@ -64,7 +64,7 @@ def tiles(
     edges = [*starts, *range(n, m, max(width // reals, 1) * reals), m]
     for left, right in itertools.pairwise(edges):
         alive = zip(starts[: math.ceil(right / size)], blocks, strict=False)
-        strip = xp.concat([u[..., left - start : right - start] for start, u in alive], axis=-2)
+        strip = concat(xp, [u[..., left - start : right - start] for start, u in alive], -2)
         for start, terms, phase in zip(starts, panels, phases, strict=True):
             depth = min(strip.shape[-2], terms[0].shape[-2])
             values, *finer = (product(w[:, :depth, :], strip[:, :depth, :]) for w in terms)

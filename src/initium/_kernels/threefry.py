@@ -1,5 +1,7 @@
 """Threefry-2x32 (Salmon et al., 2011) on signed 32-bit words, and keys derived from keys."""
 
+from collections.abc import Sequence
+
 from initium._kernels.ops import Array, Namespace, shift_right, signed
 
 Key = tuple[Array, Array]
@@ -38,18 +40,21 @@ def substream(key: Key, number: int) -> Key:
 
 def substream_bits(key: int, number: int) -> int:
     """`substream`, for a key held as one 64-bit integer."""
-    low, high = substream((key, key >> 32), number)
-    return int(low % 2**32 | high % 2**32 << 32)
+    return bits(substream((key, key >> 32), number))
 
 
-def fold(xp: Namespace, words: Array) -> Key:
-    """The key for a framework's key of any length, given as a vector of int32.
+def bits(key: Key) -> int:
+    """A key of known words, as one 64-bit integer."""
+    return int(key[0]) % 2**32 | int(key[1]) % 2**32 << 32
+
+
+def fold(xp: Namespace, words: Sequence[Array]) -> Key:
+    """The key for a framework's key of any number of words.
 
     Frameworks number their keys 0, 1, 2..., and Threefry adds its key to the counter. The odd
     multipliers move such neighbours far apart.
     """
-    each = [words[i : i + 1] for i in range(words.shape[0])]
-    each += [each[0] & 0] * (len(each) % 2)
+    each = [*words, words[0] & 0] if len(words) % 2 else words
     key = each[0] * signed(_SPREAD[0]), each[1] * signed(_SPREAD[1])
     for at in range(2, len(each), 2):
         key = threefry(xp, key, each[at], each[at + 1])

@@ -2,7 +2,7 @@
 
 import operator
 
-from initium._kernels.grids import eye, snap
+from initium._kernels.grids import concat, eye, snap
 from initium._kernels.ops import Array, Namespace, device_of
 
 # The sum of two operands' bits is at most 50, so sums of products are exact up to 8.
@@ -66,18 +66,20 @@ class Triangle:
 def _diagonal_block(xp: Namespace, u: Array) -> Array:
     square = u @ xp.matrix_transpose(u)
     index = xp.arange(u.shape[-2], dtype=xp.float64, device=device_of(xp, u))
-    square *= 0.5 + 0.5 * xp.sign(index - index[:, None])  # 1 above the diagonal, 0 below
+    square *= xp.sign(index - index[:, None]) + 1.0  # 2 above the diagonal, 0 below
+    square *= 0.5
     return square
 
 
 def _block_inverses(xp: Namespace, blocks: list[Array], size: int) -> list[Array]:
     """All at once, since the recursion costs the same for any number of them."""
     squares = (_pad(xp, snap(xp, _diagonal_block(xp, u), _T_BITS), size) for u in blocks)
-    inverses, batch = _invert(xp, xp.concat(list(squares), axis=0)), blocks[0].shape[0]
-    return [  # copies, so that each can be freed
-        inverses[i * batch : (i + 1) * batch, : u.shape[-2], : u.shape[-2]] * 1.0
+    inverses, batch = _invert(xp, concat(xp, list(squares), 0)), blocks[0].shape[0]
+    views = [
+        inverses[i * batch : (i + 1) * batch, : u.shape[-2], : u.shape[-2]]
         for i, u in enumerate(blocks)
     ]
+    return views if len(views) == 1 else [view * 1.0 for view in views]  # each can then be freed
 
 
 def _invert(xp: Namespace, s: Array) -> Array:

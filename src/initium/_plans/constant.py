@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from _initium_backends import Memory
+from _initium_backends import Memory, numpy_dtype
 from initium._compile.threads import each
 from initium._kernels.ops import Array, Namespace
 from initium._kernels.threefry import Key
 from initium._plans.base import Plan
 from initium._spec.distributions import Constant
-from initium._spec.dtypes import DType, to_numpy
+from initium._spec.dtypes import DType
 
 _CHUNK = 2**19
 
@@ -54,13 +54,13 @@ def cast(value: np.ndarray[Any, Any], dtype: DType) -> np.ndarray[Any, Any]:
         raise TypeError(f"value is complex, which dtype {dtype.name} cannot hold.")
     with np.errstate(all="ignore"):
         if dtype.kind == "integer":
-            result = value.astype(to_numpy(dtype))
+            result = value.astype(numpy_dtype(dtype.name))
             lost = result != value
         else:
             size = np.maximum(abs(value.real), abs(value.imag))
             flushed = (size < dtype.tiny) & (size > 0) & (dtype.min_exponent <= -126)
-            wide = to_numpy(dtype) if dtype.kind == "complex" else dtype.compute
-            result = np.where(flushed, 0, value).astype(wide).astype(to_numpy(dtype))
+            wide = numpy_dtype(dtype.name) if dtype.kind == "complex" else dtype.compute
+            result = np.where(flushed, 0, value).astype(wide).astype(numpy_dtype(dtype.name))
             back = result.astype(wide)
             lost = (np.isfinite(size) & (size > dtype.max)) | (np.isinf(size) & (back != value))
             lost |= (back == 0) & (size > 0) & (not back.any())

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from _initium_backends import Memory
+from _initium_backends import Memory, numpy_dtype
 from initium._compile.threads import each
 from initium._kernels.ops import Array, Namespace
 from initium._kernels.threefry import Key, substream, substream_bits
@@ -13,7 +13,7 @@ from initium._plans.base import Plan
 from initium._plans.elementwise import ElementwisePlan
 from initium._spec.custom import Draws
 from initium._spec.distributions import Formula
-from initium._spec.dtypes import DTYPES, to_numpy
+from initium._spec.dtypes import DTYPES
 from initium._spec.initializer import Initializer
 
 _CHUNK = 2**17
@@ -35,7 +35,7 @@ class FormulaPlan(Plan):
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
         """NumPy evaluates the function, so every framework gets the same bits on the host."""
-        target = memory.view(self.shape, to_numpy(self.dtype))
+        target = memory.view(self.shape, numpy_dtype(self.dtype.name))
 
         def write_chunk(chunk: Any) -> None:
             index, region = chunk

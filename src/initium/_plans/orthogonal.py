@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from _initium_backends import Memory
+from _initium_backends import Memory, numpy_dtype
 from initium._compile.tiling import Axis
 from initium._kernels.ops import Array, Namespace
 from initium._kernels.threefry import Key
@@ -15,7 +15,6 @@ from initium._plans.lowering import RangeError, check_range
 from initium._plans.matrices import Stack
 from initium._spec import runs
 from initium._spec.distributions import Orthogonal
-from initium._spec.dtypes import to_numpy
 from initium._spec.geometry import Weight
 
 MAX_ELEMENTS = 2**31 - 1  # of the matrices that a region touches
@@ -50,7 +49,7 @@ class OrthogonalPlan(Plan):
             )
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
-        dtype = to_numpy(self.dtype)
+        dtype = numpy_dtype(self.dtype.name)
         if memory.strides not in self._placements:
             self._placements[memory.strides] = list(self._place(memory.strides))
         for part, shape, strides, found in self._placements[memory.strides]:

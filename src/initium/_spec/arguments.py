@@ -61,7 +61,8 @@ def integers(argument: str, values: Any, *, least: int = 1) -> tuple[int, ...]:
 
 
 def shape(value: Any) -> tuple[int, ...]:
-    result = integers("shape", value, least=0)
+    plain = type(value) is tuple and set(map(type, value)) == {int} and min(value) >= 0
+    result: tuple[int, ...] = value if plain else integers("shape", value, least=0)
     if len(result) > MAX_RANK:
         raise ValueError(f"shape may have at most {MAX_RANK} axes, got {len(result)}.")
     return result

@@ -109,10 +109,3 @@ def _resolve(dtype: Any) -> DType:
             'dtype "float" is 32 bits in PyTorch and 64 in NumPy. Use "float32" or "float64".'
         )
     return DTYPES[arguments.choice("dtype", _ALIASES.get(name, name), DTYPES)]
-
-
-@functools.cache
-def to_numpy(dtype: DType) -> np.dtype[Any]:
-    if not hasattr(np, dtype.name):
-        import ml_dtypes  # noqa: F401  (teaches NumPy the narrow formats, and is slow to import)
-    return np.dtype(dtype.name)

@@ -104,6 +104,9 @@ class Layout:
         changed = {key: value for key, value in vars(self).items() if value != vars(plain)[key]}
         return {"axes": self.axes, **changed, **({"transposed": True} if self.transposed else {})}
 
+    def __hash__(self) -> int:
+        return hash(self.axes)  # quick, for the caches; equality tells the options apart
+
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Layout, **self.to_config()), ()
 

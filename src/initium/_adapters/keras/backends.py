@@ -1,16 +1,12 @@
 """`sample` on each of Keras's backends, with the dtype and device that Keras would use."""
 
-import math
 from typing import Any
 
 import keras
 import numpy as np
 
 from initium._dispatch import sample
-from initium._spec.basic import ones, zeros
 from initium._spec.initializer import Initializer
-
-_SMALL = 2**18  # up to here, adopting a buffer costs TensorFlow more than filling one
 
 
 class Backend:
@@ -29,11 +25,6 @@ class _TensorFlow(Backend):
         return keras.ops.cast(state, "int32")
 
     def sample(self, init: Initializer, shape: Any, dtype: str, **draw: Any) -> Any:
-        import tensorflow as tf
-
-        plain = init is zeros() or init is ones()
-        if plain and draw["region"] is None and math.prod(shape) <= _SMALL:  # nearly every bias
-            return (tf.zeros if init is zeros() else tf.ones)(shape, dtype)
         return sample(init, shape, backend="tensorflow", dtype=dtype, **draw)
 
 
