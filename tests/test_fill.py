@@ -1,12 +1,4 @@
-"""Writing in place: views, autograd, variables, threads, forks and scratch memory."""
-
-import os
-import subprocess
-import sys
-import textwrap
-import threading
-import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
+"""Writing in place: views, regions, autograd and variables."""
 
 import array_api_strict
 import keras
@@ -19,7 +11,7 @@ from flax import nnx
 import _initium_backends as backends
 import initium
 from initium import _routes
-from initium._compile import jit, launch
+from processes import run
 from routes import assert_same_bits, eager
 
 INIT = initium.he_normal()
@@ -28,13 +20,6 @@ NAMED = {"layout": "out in ...", "seed": 3, "name": "w"}
 
 def expected(shape, init=INIT, **options):
     return initium.sample(init, shape, **NAMED, **options)
-
-
-def run(script):
-    command = [sys.executable, "-c", textwrap.dedent(script)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=240, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.split()
 
 
 @pytest.mark.parametrize("init", [INIT, initium.orthogonal(), initium.constant(0.1)], ids=str)
@@ -138,88 +123,3 @@ def test_mirrored_variables_and_device_scopes():
         print(*[x.device[-5:] for x in (scoped, told) if (x.numpy() == expected).all()])
     """
     assert run(script) == ["True", "True", "CPU:1", "CPU:1"]
-
-
-@pytest.mark.parametrize("threads", [1, 2, 3, 8])
-def test_torch_thread_setting_is_followed_and_changes_no_bit(threads, monkeypatch):
-    reference, asked, share = expected((700, 1001)), [], launch.threads.share
-    monkeypatch.setattr(launch.threads, "share", lambda work, n: share(work, asked.append(n) or n))
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        tensor = initium.fill(torch.empty(700, 1001), INIT, **NAMED)
-    finally:
-        torch.set_num_threads(before)
-    assert asked == [threads]
-    assert_same_bits(tensor.numpy(), reference)
-
-
-def test_numpy_follows_omp_num_threads(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "5")
-    assert backends.find("numpy").threads() == 5
-
-
-def test_many_python_threads_at_once():
-    def draw(size):
-        barrier.wait()
-        return expected((size, 600), initium.truncated_normal(std=size, cut=5), dtype="float16")
-
-    sizes, barrier = range(300, 308), threading.Barrier(8)
-    with ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(draw, sizes))
-    barrier = threading.Barrier(1)
-    for size, values in zip(sizes, together, strict=True):
-        assert_same_bits(values, draw(size))
-
-
-def test_a_forked_child_draws_on_threads_and_compiles():
-    script = """
-        import os, threading, initium
-        os.environ["OMP_NUM_THREADS"] = "2"
-        draw = lambda **k: initium.sample(initium.normal(std=1), 2**20, seed=0, name="w", **k)
-        before, unseeded = draw(), lambda: initium.sample(initium.normal(std=1), 1)[0]
-        if (child := os.fork()) == 0:
-            same = (draw() == before).all() and (draw(dtype="float64") == before).all()
-            print(same, threading.active_count() > 1 or os.cpu_count() == 1, unseeded(), flush=True)
-            os._exit(0)
-        os.waitpid(child, 0)
-        print(unseeded())
-    """
-    same, threaded, in_child, in_parent = run(script)
-    assert (same, threaded) == ("True", "True")
-    assert in_child != in_parent
-
-
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names an x86 processor")
-def test_code_for_the_baseline_processor_gives_the_same_bits(monkeypatch):
-    cases = [(INIT, "float16"), (initium.sparse(sparsity=0.5), "complex64")]
-    native = [expected((65, 130), init, dtype=dtype) for init, dtype in cases]
-    monkeypatch.setattr(jit, "processor", lambda: jit.Processor("x86-64", ""))
-    monkeypatch.setattr(launch, "compiled", jit.compiled.__wrapped__)
-    for (init, dtype), values in zip(cases, native, strict=True):
-        array = np.empty((130, 65), dtype).T  # new strides, so nothing cached serves
-        assert_same_bits(initium.fill(array, init, **NAMED), values)
-
-
-@pytest.mark.parametrize(
-    "init", [initium.truncated_normal(std=1), initium.sparse(sparsity=0.5), initium.ones()], ids=str
-)
-def test_scratch_memory_does_not_grow_with_the_array(init):
-    array = np.empty((4096, 4096), np.float16).T[::-1]
-    initium.fill(array[:2], init, **NAMED)
-    tracemalloc.start()
-    initium.fill(array, init, **NAMED)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 2**20
-
-
-def test_importing_and_drawing_load_no_framework():
-    script = """
-        import sys, initium
-        print(*[name for name in ("llvmlite",) if name in sys.modules])
-        initium.sample(initium.he_normal(), (4, 4), layout="out in")
-        heavy = "torch", "jax", "tensorflow", "keras", "ml_dtypes", "array_api_compat"
-        print(*[name for name in heavy if name in sys.modules], "none")
-    """
-    assert run(script) == ["none"]

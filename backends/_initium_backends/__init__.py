@@ -47,8 +47,8 @@ def find(backend: Any) -> Backend:
 
 def owner(array: Any) -> Backend:
     """The backend of an array."""
-    if backend := _OWNERS.get(type(array)):
-        return backend
+    if known := _OWNERS.get(type(array)):
+        return known
     for name in FRAMEWORKS:
         if sys.modules.get(name) and (backend := _named(name)).owns(array):
             return _OWNERS.setdefault(type(array), backend)

@@ -70,7 +70,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 def aligned(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[np.ndarray[Any, Any], Memory]:
     """A new array on a 64-byte boundary, which JAX and TensorFlow adopt without a copy."""
     raw = np.empty(math.prod(shape) * dtype.itemsize + 64, np.uint8)
-    start = ctypes.addressof(ctypes.c_char.from_buffer(raw))
+    start = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))
     array = np.ndarray(shape, dtype, raw, -start % 64)
     return array, Memory(start + -start % 64, array.strides)
 
