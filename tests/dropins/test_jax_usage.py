@@ -295,3 +295,19 @@ def test_the_example_trains_with_either_import():
         exec(text, namespace)
         losses = namespace["train"]()
         assert losses[-1] < losses[0] / 2
+
+
+def test_constants_take_the_symbolic_batch_of_an_export():
+    def carries(x):
+        inits = ours.zeros_init(), ours.ones, ours.constant(np.arange(3))
+        return [nn.GRUCell(3, carry_init=f).initialize_carry(KEY, x.shape) for f in inits]
+
+    batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 5"), jnp.float32)
+    got = jax.export.export(jax.jit(carries))(batch).call(jnp.ones((2, 5)))
+    assert [x.tolist() for x in got] == [[row] * 2 for row in ([0, 0, 0], [1, 1, 1], [0, 1, 2])]
+    with pytest.raises(TypeError, match="shape must be an integer"):
+        jax.export.export(jax.jit(lambda x: ours.normal()(KEY, x.shape)))(batch)
+
+
+def test_an_initializer_has_the_name_of_jaxs():
+    assert ours.he_normal().__name__ == theirs.he_normal().__name__

@@ -5,6 +5,7 @@ import inspect
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import initializers as builtin
 from scipy import stats
 
@@ -175,3 +176,48 @@ def test_other_initializers_keep_their_seeds_when_the_import_changes():
         return builtin.HeNormal().seed
 
     assert next_seed(initializers) == next_seed(builtin)
+
+
+@pytest.mark.parametrize("name", ["RandomNormal", "TruncatedNormal", "RandomUniform"])
+def test_arrays_as_arguments_are_left_to_keras(name):
+    args = np.float32([0, 10]), np.float32([1, 20])
+    np.testing.assert_array_equal(*(init((50, 2)) for init in both(name, *args, seed=1)))
+    unseeded = getattr(initializers, name)(*args)
+    assert np.any(unseeded((50, 2)) != unseeded((50, 2)))
+    with pytest.raises(TypeError, match="must be a real number"):
+        getattr(initializers, name)(*args, seed=1, name="w")
+
+
+def on_any_length(init):
+    signature = [tf.TensorSpec([None, 2])]
+    return tf.function(lambda x: init(keras.ops.shape(x)), input_signature=signature)
+
+
+@pytest.mark.parametrize(("name", "args"), [("Ones", ()), ("RandomNormal", (0.0, 1.0, 7))])
+def test_a_shape_known_only_at_run_time_is_left_to_keras(name, args):
+    ours, theirs = (on_any_length(init)(tf.ones((3, 2))) for init in both(name, *args))
+    np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "init", [initializers.RandomNormal(seed=1, name="w"), initializers.Bridge(initium.ones())]
+)
+def test_a_portable_draw_needs_a_known_shape(init):
+    with pytest.raises(TypeError, match="shape must be known"):
+        on_any_length(init)(tf.ones((3, 2)))
+
+
+def test_autograph_leaves_the_draw_alone(monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")
+    init = initializers.HeNormal(seed=1)
+    np.testing.assert_array_equal(tf.function(lambda: init((3, 2)))(), init((3, 2)))
+
+
+def test_a_subclass_may_store_its_seed():
+    class Own(initializers.HeNormal):
+        def __init__(self, seed=None):
+            super().__init__(seed)
+            self.seed = seed
+
+    init = Own()
+    assert np.any(init((3, 2)) != init((3, 2)))

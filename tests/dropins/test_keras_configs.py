@@ -87,3 +87,43 @@ def test_a_builtins_config_opens():
 def test_a_later_stream_is_refused(init):
     with pytest.raises(ValueError, match="stream version 99"):
         type(init).from_config({**init.get_config(), "stream": 99})
+
+
+@pytest.mark.parametrize("name", sorted(set(CLASSES) - {"Bridge"}))
+def test_a_config_is_the_constructors_keywords(name):
+    cls = getattr(initializers, name)
+    config = cls(name="w", layout=initium.Layout("in out", blocks=2)).get_config()
+    assert cls(**config).get_config() == config
+    with pytest.raises(ValueError, match="stream version 99"):
+        cls(**{**config, "stream": 99})
+
+
+def test_a_subclass_with_its_own_from_config_sees_only_the_builtins_entries():
+    class Own(initializers.RandomNormal):
+        def __init__(self, mean=0.0, stddev=1.0, seed=None):
+            super().__init__(mean, stddev, seed)
+
+        @classmethod
+        def from_config(cls, config):
+            return cls(**config)
+
+    assert Own(2.0).clone().get_config() == keras.initializers.RandomNormal(2.0, 1.0).get_config()
+
+
+@pytest.mark.parametrize("value", [2.0, [2.0, 3.0]], ids=["scalar", "array"])
+@pytest.mark.parametrize("wrap", [np.array, keras.ops.array], ids=["numpy", "tensor"])
+@pytest.mark.parametrize(
+    ("name", "argument"),
+    [
+        ("RandomNormal", "stddev"),
+        ("TruncatedNormal", "mean"),
+        ("RandomUniform", "maxval"),
+        ("Orthogonal", "gain"),
+        ("Identity", "gain"),
+        ("Constant", "value"),
+    ],
+)
+def test_tensors_as_arguments_are_read_back(name, argument, wrap, value):
+    seed = {} if name in ("Identity", "Constant") else {"seed": 1}
+    init = getattr(initializers, name)(**{argument: wrap(np.float32(value))}, **seed)
+    assert_array_equal(initializers.deserialize(through_json(init))((3, 2)), init((3, 2)))

@@ -12,7 +12,7 @@ import numpy as np
 from jax.sharding import PartitionSpec, Sharding
 
 from initium._adapters.jax.keys import check_key, committed_to
-from initium._adapters.jax.rules import Rule, Shape, Translation
+from initium._adapters.jax.rules import Fixed, Rule, Shape, Translation
 from initium._dispatch import sample
 from initium._spec import arguments
 from initium._spec.dtypes import DTYPES
@@ -29,11 +29,20 @@ class Adapter:
     layout: Layout | None = None
     factor: Any = field(default=None, compare=False)  # a tracer or an array; `call` tells which
 
+    __name__ = "init"  # as JAX's closures have it; loggers and config libraries read it
+
     def __call__(
         self, key: Any, shape: Sequence[int], dtype: Any = ..., out_sharding: Any = None
     ) -> jax.Array:
         """A new array. `dtype` defaults to the factory's; None is JAX's default float."""
-        shape, dtype = arguments.shape(shape), _canonical(self.dtype if dtype is ... else dtype)
+        try:
+            shape = arguments.shape(shape)
+        except TypeError:
+            if not (self._is_constant() and _is_symbolic(shape)):
+                raise
+            known = [1 if jax.export.is_symbolic_dim(size) else size for size in shape]
+            return jnp.broadcast_to(self(key, known, dtype), shape, out_sharding=out_sharding)
+        dtype = _canonical(self.dtype if dtype is ... else dtype)
         init, layout = _translate(self.rule, shape, self.layout, dtype.kind == "c")
         if not isinstance(out_sharding, Sharding | PartitionSpec | None):
             raise TypeError(
@@ -52,6 +61,9 @@ class Adapter:
         if self.factor is not None:
             values = values * jnp.broadcast_to(jnp.asarray(self.factor, drawn), shape)
         return values if direct else values.astype(dtype)
+
+    def _is_constant(self) -> bool:
+        return isinstance(self.rule, Fixed) and self.rule.init.scheme == "constant"
 
     def __repr__(self) -> str:
         return self.call
@@ -76,6 +88,11 @@ _WEAK_TYPES = frozenset((float, complex, int))  # their width follows `jax_enabl
 @functools.lru_cache(maxsize=1024)
 def _translate(rule: Rule, shape: Shape, layout: Layout | None, is_complex: bool) -> Translation:
     return rule(shape, layout, is_complex)
+
+
+def _is_symbolic(shape: Any) -> bool:
+    """Whether `jax.export` leaves a size open, as it does the batch of a recurrent cell's carry."""
+    return isinstance(shape, Sequence) and any(map(jax.export.is_symbolic_dim, shape))
 
 
 def _canonical(dtype: Any) -> np.dtype[Any]:

@@ -1,5 +1,6 @@
 """`sample` on each of Keras's backends, with the dtype and device that Keras would use."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -19,6 +20,14 @@ class Backend:
     def sample(self, init: Initializer, shape: Any, dtype: str, **draw: Any) -> Any:
         return keras.ops.convert_to_tensor(sample(init, shape, dtype=dtype, **draw), dtype)
 
+    def is_symbolic(self, value: Any) -> bool:
+        """Whether a size or a number is known only when a compiled function runs."""
+        return False
+
+    def as_written(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, kept from a compiler that would rewrite its source."""
+        return function
+
 
 class _TensorFlow(Backend):
     def key(self, state: Any) -> Any:
@@ -26,6 +35,16 @@ class _TensorFlow(Backend):
 
     def sample(self, init: Initializer, shape: Any, dtype: str, **draw: Any) -> Any:
         return sample(init, shape, backend="tensorflow", dtype=dtype, **draw)
+
+    def is_symbolic(self, value: Any) -> bool:
+        import tensorflow as tf
+
+        return bool(tf.is_symbolic_tensor(value))
+
+    def as_written(self, function: Callable[..., Any]) -> Any:
+        import tensorflow as tf
+
+        return tf.autograph.experimental.do_not_convert(function)
 
 
 class _Jax(Backend):
@@ -37,6 +56,11 @@ class _Jax(Backend):
 
         dtype = jax.dtypes.canonicalize_dtype(dtype)  # without x64, Keras's float64 is float32
         return sample(init, shape, backend="jax", dtype=dtype, **draw)
+
+    def is_symbolic(self, value: Any) -> bool:
+        import jax
+
+        return isinstance(value, jax.core.Tracer) or jax.export.is_symbolic_dim(value)
 
 
 class _Torch(Backend):

@@ -1,10 +1,12 @@
 """What the classes share: the call, `name=` and `layout=`, and the config."""
 
+import copy
 import operator
 from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
 import keras
+import numpy as np
 
 from initium._adapters.keras import backends, seeds, shapes
 from initium._adapters.keras.shapes import Shape
@@ -28,10 +30,24 @@ class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
 
     name: str | None = None
     layout: Layout | None = None
+    _numbers: tuple[str, ...] = ()  # the arguments for which Keras also takes an array
 
-    def _place(self, name: str | None, layout: LayoutLike | None) -> None:
+    def _place(self, name: str | None, layout: LayoutLike | None, stream: int) -> None:
+        check_stream(stream)
         self.name = None if name is None else keys.check_name(name)
-        self.layout = as_layout(layout)
+        self.layout = Layout(**layout) if isinstance(layout, Mapping) else as_layout(layout)
+
+    def _is_plain(self) -> bool:
+        """Whether Keras's own class could serve it."""
+        return self.name is None and self.layout is None
+
+    def _has_arrays(self) -> bool:
+        """Whether an argument is beyond the core, and left to Keras."""
+        values = [getattr(self, argument) for argument in self._numbers]
+        others = [value for value in values if not isinstance(value, int | float)]
+        return self._is_plain() and any(
+            backends.current().is_symbolic(value) or np.ndim(value) for value in others
+        )
 
     def _translate(self, shape: Shape) -> Initializer:
         """The initializer of the core that draws what Keras would."""
@@ -60,9 +76,25 @@ class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
             partition_offset: Where that part starts.
         """
         # No parameter here may be called `layout`: Keras would leave the sharding to it.
+        call = backends.current().as_written(self._call)
+        return call(shape, dtype, partition_shape, partition_offset)
+
+    def _call(self, shape: Any, dtype: Any, size: Any, offset: Any) -> Any:
+        dtype = keras.backend.standardize_dtype(dtype)
+        if shapes.is_symbolic(shape):
+            if self._is_plain() and size is None and offset is None:
+                return self._by_keras(shape, dtype, None)
+            raise TypeError(
+                f"shape must be known when the function is traced, got {shape}. Only a call "
+                "without name=, layout=, a partition or a bridge takes any other."
+            )
         shape = arguments.shape(shape)
-        region = shapes.partition(shape, partition_shape, partition_offset)
-        return self._draw(shape, keras.backend.standardize_dtype(dtype), region)
+        draw = self._by_keras if self._has_arrays() else self._draw
+        return draw(shape, dtype, shapes.partition(shape, size, offset))
+
+    def _by_keras(self, shape: Any, dtype: str, region: Region) -> Any:
+        values = super().__call__(shape, dtype)
+        return values if region is None else values[region]
 
     def _draw(self, shape: Shape, dtype: str, region: Region) -> Any:
         return backends.current().sample(
@@ -77,7 +109,9 @@ class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
 
     def get_config(self) -> dict[str, Any]:
         # Entries that are unset stay out, since a user's subclass may not take them.
-        config = {**super().get_config(), "stream": keys.STREAM}
+        config: dict[str, Any] = super().get_config()
+        if type(self).from_config.__module__.startswith("initium."):  # else it may not expect it
+            config["stream"] = keys.STREAM
         if self.name is not None:
             config["name"] = self.name
         if self.layout is not None:
@@ -88,8 +122,8 @@ class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         options = dict(config)
         check_stream(options.pop("stream", keys.STREAM))  # a built-in's config has none
-        if isinstance(options.get("layout"), Mapping):
-            options["layout"] = Layout(**options["layout"])
+        for argument in options.keys() & cls._numbers:
+            options[argument] = keras.saving.deserialize_keras_object(options[argument])
         return cls(**options)
 
 
@@ -99,16 +133,26 @@ class Random(DropIn):
     seed: Any
     _shards: tuple[Shape, list[Region], Any] | None = None  # the weight being made in parts
 
-    def _start(self, seed: Any, name: str | None, layout: LayoutLike | None, **own: Any) -> None:
+    def _start(
+        self, seed: Any, name: str | None, layout: LayoutLike | None, stream: int, **own: Any
+    ) -> None:
         """Run Keras's constructor, which checks `own` and picks a seed if there is none."""
         if hasattr(seed, "__index__"):
             seed = operator.index(seed) if name is None else keys.check_seed(seed)
         super().__init__(seed=seed, **own)
         if seed is None:
             self.seed = seeds.Picked(self.seed)
-        self._place(name, layout)
+        self._place(name, layout, stream)
+
+    def _by_keras(self, shape: Any, dtype: str, region: Region) -> Any:
+        twin = copy.copy(self)
+        if isinstance(self.seed, seeds.Picked):  # each weight differs here too
+            twin.seed = int(self._seed(shape, region).sum())
+        return super(Random, twin)._by_keras(shape, dtype, region)
 
     def _seed(self, shape: Shape, region: Region) -> Any:
+        if self.seed is None:  # a subclass stored its own argument
+            self.seed = seeds.Picked(keras.initializers.RandomNormal().seed)
         if self.name is not None and type(self.seed) is int:
             return self.seed
         if region is None:

@@ -8,10 +8,13 @@ from initium._adapters.keras.base import Random, public
 from initium._adapters.keras.shapes import Shape
 from initium._spec import arguments, basic, structured
 from initium._spec.initializer import Initializer
+from initium._spec.keys import STREAM
 from initium._spec.layout import LayoutLike
 
 
 class _Normal(Random):
+    _numbers = "mean", "stddev"
+
     def __init__(
         self,
         mean: float = 0.0,
@@ -20,10 +23,12 @@ class _Normal(Random):
         *,
         name: str | None = None,
         layout: LayoutLike | None = None,
+        stream: int = STREAM,
     ) -> None:
-        arguments.number("mean", mean)
-        arguments.non_negative("stddev", stddev)
-        self._start(seed, name, layout, mean=mean, stddev=stddev)
+        self._start(seed, name, layout, stream, mean=mean, stddev=stddev)
+        if not self._has_arrays():
+            arguments.number("mean", mean)
+            arguments.non_negative("stddev", stddev)
 
 
 @public
@@ -46,6 +51,8 @@ class TruncatedNormal(_Normal, builtin.TruncatedNormal):  # type: ignore[misc]
 class RandomUniform(Random, builtin.RandomUniform):  # type: ignore[misc]
     """Uniform on [minval, maxval)."""
 
+    _numbers = "minval", "maxval"
+
     def __init__(
         self,
         minval: float = -0.05,
@@ -54,10 +61,13 @@ class RandomUniform(Random, builtin.RandomUniform):  # type: ignore[misc]
         *,
         name: str | None = None,
         layout: LayoutLike | None = None,
+        stream: int = STREAM,
     ) -> None:
+        self._start(seed, name, layout, stream, minval=minval, maxval=maxval)
+        if self._has_arrays():
+            return
         if arguments.number("minval", minval) > arguments.number("maxval", maxval):
             raise ValueError(f"minval={minval!r} must not be above maxval={maxval!r}; swap them.")
-        self._start(seed, name, layout, minval=minval, maxval=maxval)
 
     def _translate(self, shape: Shape) -> Initializer:
         if self.minval == self.maxval:
@@ -69,6 +79,8 @@ class RandomUniform(Random, builtin.RandomUniform):  # type: ignore[misc]
 class Orthogonal(Random, builtin.Orthogonal):  # type: ignore[misc]
     """`gain` times a random orthogonal matrix, of the last axis by all the others."""
 
+    _numbers = ("gain",)
+
     def __init__(
         self,
         gain: float = 1.0,
@@ -76,9 +88,11 @@ class Orthogonal(Random, builtin.Orthogonal):  # type: ignore[misc]
         *,
         name: str | None = None,
         layout: LayoutLike | None = None,
+        stream: int = STREAM,
     ) -> None:
-        self._start(seed, name, layout, gain=gain)
-        arguments.number("gain", gain)
+        self._start(seed, name, layout, stream, gain=gain)
+        if not self._has_arrays():
+            arguments.number("gain", gain)
 
     def _translate(self, shape: Shape) -> Initializer:
         if len(shape) < 2:

@@ -35,10 +35,14 @@ class Bridge(Connected, builtin.VarianceScaling):  # type: ignore[misc]
         *,
         name: str | None = None,
         layout: LayoutLike | None = None,
+        stream: int = STREAM,
     ) -> None:
         self.init = check_initializer(init)
-        self._start(seed, name, layout)
+        self._start(seed, name, layout, stream)
         self.input_axes, self.output_axes = input_axes, output_axes
+
+    def _is_plain(self) -> bool:
+        return False
 
     def _translate(self, shape: Shape) -> Initializer:
         return self.init

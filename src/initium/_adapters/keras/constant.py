@@ -1,16 +1,15 @@
 """The initializers that draw nothing."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
-import keras
 from keras import initializers as builtin
 
 from initium._adapters.keras.base import DropIn, Region, public
 from initium._adapters.keras.shapes import Shape
 from initium._spec import arguments, basic, structured
 from initium._spec.initializer import Initializer
+from initium._spec.keys import STREAM
 from initium._spec.layout import LayoutLike
 
 
@@ -19,8 +18,14 @@ class _Fill(DropIn):
 
     value: Any
 
-    def __init__(self, *, name: str | None = None, layout: LayoutLike | None = None) -> None:
-        self._place(name, layout)
+    def __init__(
+        self,
+        *,
+        name: str | None = None,
+        layout: LayoutLike | None = None,
+        stream: int = STREAM,
+    ) -> None:
+        self._place(name, layout, stream)
 
     def _translate(self, shape: Shape) -> Initializer:
         return basic.constant(float(self.value))
@@ -28,8 +33,7 @@ class _Fill(DropIn):
     def _draw(self, shape: Shape, dtype: str, region: Region) -> Any:
         if "float" in dtype and isinstance(self.value, int | float) and math.isfinite(self.value):
             return super()._draw(shape, dtype, region)
-        values = super(DropIn, self).__call__(shape, dtype)
-        return values if region is None else values[region]
+        return self._by_keras(shape, dtype, region)
 
 
 @public
@@ -56,28 +60,38 @@ class Ones(_Fill, builtin.Ones):  # type: ignore[misc]
 class Constant(_Fill, builtin.Constant):  # type: ignore[misc]
     """Every element is `value`. An array broadcasts against the shape."""
 
+    _numbers = ("value",)
+
     def __init__(
-        self, value: Any = 0.0, *, name: str | None = None, layout: LayoutLike | None = None
+        self,
+        value: Any = 0.0,
+        *,
+        name: str | None = None,
+        layout: LayoutLike | None = None,
+        stream: int = STREAM,
     ) -> None:
         self.value = value
-        self._place(name, layout)
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        value = keras.saving.deserialize_keras_object(config["value"])
-        return super().from_config({**config, "value": value})
+        self._place(name, layout, stream)
 
 
 @public
 class Identity(DropIn, builtin.Identity):  # type: ignore[misc]
     """`gain` on the diagonal of a matrix. Given a `layout`, it also serves a kernel."""
 
+    _numbers = ("gain",)
+
     def __init__(
-        self, gain: float = 1.0, *, name: str | None = None, layout: LayoutLike | None = None
+        self,
+        gain: float = 1.0,
+        *,
+        name: str | None = None,
+        layout: LayoutLike | None = None,
+        stream: int = STREAM,
     ) -> None:
-        arguments.number("gain", gain)
         self.gain = gain
-        self._place(name, layout)
+        self._place(name, layout, stream)
+        if not self._has_arrays():
+            arguments.number("gain", gain)
 
     def _translate(self, shape: Shape) -> Initializer:
         if len(shape) != 2 and self.layout is None:

@@ -9,6 +9,7 @@ from keras import initializers as builtin
 from initium._adapters.keras.base import Connected, public
 from initium._adapters.keras.shapes import Axes, Shape
 from initium._spec.initializer import Initializer
+from initium._spec.keys import STREAM
 from initium._spec.layout import LayoutLike
 from initium._spec.scaling import variance_scaling
 
@@ -30,8 +31,9 @@ class VarianceScaling(Connected, builtin.VarianceScaling):  # type: ignore[misc]
         *,
         name: str | None = None,
         layout: LayoutLike | None = None,
+        stream: int = STREAM,
     ) -> None:
-        self._start(seed, name, layout, scale=scale, mode=mode, distribution=distribution)
+        self._start(seed, name, layout, stream, scale=scale, mode=mode, distribution=distribution)
         self.input_axes, self.output_axes = input_axes, output_axes
 
     def _translate(self, shape: Shape) -> Initializer:
@@ -61,8 +63,9 @@ class _Preset(VarianceScaling):
         *,
         name: str | None = None,
         layout: LayoutLike | None = None,
+        stream: int = STREAM,
     ) -> None:
-        self._start(seed, name, layout)
+        self._start(seed, name, layout, stream)
         self.input_axes, self.output_axes = input_axes, output_axes
 
 

@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+from initium._adapters.keras import backends
 from initium._spec import arguments
 
 Shape = tuple[int, ...]
 Axes = Sequence[int] | None
+
+
+def is_symbolic(shape: Any) -> bool:
+    """Whether a size is known only when a compiled function runs."""
+    sizes = shape if isinstance(shape, tuple | list) else [shape]
+    return any(type(size) is not int and backends.current().is_symbolic(size) for size in sizes)
 
 
 def keras_layout(shape: Shape) -> str:
