@@ -376,6 +376,13 @@ def test_convert_copies_and_keeps_the_nesting():
     assert [type(x) for x in convert(params)["w"]] == [torch.Tensor, type(tf.ones(1))]
 
 
+def test_a_jax_array_is_committed_only_if_it_was():
+    free = jnp.ones(2)
+    got = convert([free, jax.device_put(free, jax.devices()[-1])], dtype="float16")
+    assert [array.committed for array in got] == [False, True]
+    assert got[1].device == jax.devices()[-1]
+
+
 def test_devices():
     device = jax.devices("cpu")[1]
     params = parameters({"fc": layers.Dense(2, 3)}, seed=0, backend="jax", device=device)
@@ -439,7 +446,7 @@ ZEROS = initium.zeros()
             ValueError,
             r"has shape \(2, 3\), but layers declares \(3, 2\)",
         ),
-        (lambda: convert({"w": "text"}), TypeError, '"w": array must be'),
+        (lambda: convert({"w": "text"}), TypeError, '"w": each entry of params must be'),
         (lambda: convert({"w": np.ones(2)}, backend="jax"), ValueError, "jax_enable_x64"),
         (lambda: convert({"w": np.ones(2)}, dtype="int8"), TypeError, "must be floating-point"),
         (lambda: convert({"w": np.full(2, 1e6)}, dtype="half"), ValueError, '"w": .* not fit'),

@@ -55,7 +55,7 @@ def convert(
     def move(name: str, array: Any) -> Any:
         with naming(name or "params"):
             array = np.asarray(array) if isinstance(array, np.generic) else array
-            source = backends.owner(array)
+            source = _owner(array)
             target, values = wanted or source, source.to_numpy(array)
             old, new = storage_of(source), storage_of(target)
             if rearrange and layers is not None:
@@ -69,11 +69,20 @@ def convert(
                 )
             values = _rounded(values, number_format)
             target.dtype(values.dtype.name)
-            stays = device is None and target.xp is source.xp
+            # An uncommitted JAX array stays so: once committed, it could not join a sharded one.
+            stays = device is None and target.xp is source.xp and getattr(array, "committed", True)
             place = target.device(array.device if stays else device)
             return target.from_numpy(np.array(values, order="C"), place)
 
     return walk(move, params)
+
+
+def _owner(array: Any) -> backends.Backend:
+    try:
+        return backends.owner(array)
+    except TypeError:
+        kind = type(array).__name__
+        raise TypeError(f"each entry of params must be an array or a tensor, got {kind}.") from None
 
 
 def _may_differ(rank: int, old: Storage, new: Storage) -> bool:
