@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import initium
-from routes import assert_same_bits
+from routes import ROUTES, assert_same_bits
 
 NAMED = {"seed": 0, "name": "w"}
 
@@ -52,6 +52,23 @@ def test_the_first_draw_is_the_built_in_one_across_chunks(dtype):
     assert_same_bits(initium.sample(siren(), **options), initium.sample(built_in, **options))
 
 
+@initium.initializer
+def mixtures(xp, draw):
+    u, n = draw.uniform(), draw.normal()
+    masks = n * (u < 0.5) + (u > 0.3) * n + ((u < 0.9) & ~(n > 1)) * 2.5 + np.float64(0.5) * n
+    scalars = xp.where(u < 0.5, -1, 1) * 0.1 + xp.where(n < 0, -0.1, 0.1) + xp.asarray(2.0) * n
+    functions = xp.trunc(3 * n) + xp.copysign(u, n) + xp.clip(n, -1, 1) + xp.real(xp.exp(1j * u))
+    return masks + scalars + functions + 2**u / 3 + abs(-n) * xp.ones(n.shape)
+
+
+@pytest.mark.parametrize("name", ["jax-jit", "tensorflow-graph"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-13)])
+def test_dtypes_mix_as_in_numpy(name, dtype, tolerance):
+    traced = ROUTES[name](mixtures(), 1000, dtype=dtype, **NAMED)
+    expected = initium.sample(mixtures(), 1000, dtype=dtype, **NAMED)
+    np.testing.assert_allclose(traced, expected, atol=tolerance, rtol=0)
+
+
 def test_successive_draws_are_independent():
     x = initium.sample(product(), (1, 10**5), layout="out in", **NAMED)
     assert stats.kstest(x[x != 0], "norm").pvalue > 1e-3
@@ -77,6 +94,10 @@ def test_a_redefined_function_is_not_served_from_a_cache():
         (lambda xp, draw: (x := draw.normal()) / xp.std(x), "element's draws alone"),
         (lambda xp, draw: xp.sum(draw.normal()), "element's draws alone"),
         (lambda xp, draw: draw.normal() * math.nan, "finite numbers"),
+        (lambda xp, draw: xp.cumulative_sum(draw.uniform()), "element's draws alone"),
+        (lambda xp, draw: xp.arange(draw.uniform().shape[0]), "element's draws alone"),
+        (lambda xp, draw: xp.log(xp.expm1(draw.uniform(90, 100))), "finite numbers"),
+        (lambda xp, draw: draw.normal(std=1e-9), "float16 underflows"),
         (lambda xp, draw: None, "finite numbers"),
         (lambda xp, draw: draw.normal() * 1e6, "beyond dtype float16"),
         (lambda xp, draw: draw.normal() * 1j, "complex values"),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
+from flax import nnx
 
 import _initium_backends as backends
 import initium
@@ -59,6 +60,7 @@ def test_bad_scales(factory, option, bad):
         (lambda: Layout("... out ..."), "once"),
         (lambda: Layout("out in", blocks="q q"), "must differ"),
         (lambda: Layout("out in", blocks={"q", "k"}), "stored order"),
+        (lambda: Layout("out in", blocks="q_proj"), "list of labels"),
         (lambda: Layout("out in", interleave=2), "needs blocks"),
         (lambda: Layout("out in", groups=0), "groups must be at least 1"),
     ],
@@ -94,6 +96,7 @@ def test_bad_options_fail_when_built(build, message):
         ({"region": np.s_[6]}, "region .* outside shape"),
         ({"region": np.s_[::-1]}, "step of a region"),
         ({"region": np.s_[0, 0, 0]}, "region has 3 axes"),
+        ({"region": np.array([1, 2])}, "entry of region must be an integer"),
         ({"region": [0, 1]}, "could mean"),
         ({"shape": (12, 4), "region": np.s_[:5]}, r"array has shape \(6, 4\)"),
         ({"init": initium.normal(std=1e5)}, "cannot be drawn in float16: its values reach"),
@@ -175,6 +178,7 @@ def _fake():
         (torch.inference_mode()(lambda: torch.zeros(6, 4)), "inference mode"),
         (_freed, "no memory"),
         (_fake, "no memory"),
+        (lambda: nnx.eval_shape(lambda: nnx.Linear(6, 4, rngs=nnx.Rngs(0))).kernel, "abstract"),
         (lambda: jax.numpy.zeros((6, 4)), "immutable"),
         (lambda: tf.zeros((6, 4)), "immutable"),
     ],

@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 import torch
 from flax import nnx
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import _initium_backends as backends
 import initium
@@ -67,6 +68,42 @@ def test_a_region_or_a_shard(make, region):
     partly = initium.fill(make(reference.copy()), INIT, region=region, **NAMED)
     reference[region] = whole[region]
     assert_same_bits(backends.owner(partly).to_numpy(partly), reference)
+
+
+class Shifted(torch.nn.Module):
+    def forward(self, x):
+        drawn = initium.sample(INIT, (2, 3), backend="torch", **NAMED)
+        return drawn + initium.fill(x.clone(), INIT, **NAMED)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "trace",
+    [
+        torch.jit.trace,
+        lambda module, x: make_fx(module)(x),
+        lambda module, x: torch.export.export(module, (x,)).module(),
+    ],
+)
+def test_torch_tracers_record_the_draw(trace):
+    x = torch.zeros(2, 3)
+    assert_same_bits(trace(Shifted(), x)(x).numpy(), 2 * expected((2, 3)))
+
+
+def test_a_draw_inside_a_functional_transform():
+    gradient = torch.func.grad(lambda x: (x * expected((2, 3), backend="torch")).sum())
+    assert_same_bits(gradient(torch.zeros(2, 3)).numpy(), expected((2, 3)))
+
+
+def test_a_sample_on_the_meta_device_computes_nothing():
+    assert expected((2**30, 2**30), backend="torch", device="meta").is_meta
+
+
+def test_nnx_variables_that_are_traced_or_hold_numpy_arrays():
+    variable = nnx.Param(np.zeros((2, 3), np.float32))
+    assert_same_bits(np.asarray(initium.fill(variable, INIT, **NAMED)[...]), expected((2, 3)))
+    nnx.jit(lambda v: initium.fill(v, initium.ones(), region=0).ndim)(variable)
+    assert variable[...].tolist() == [[1, 1, 1], expected((2, 3))[1].tolist()]
 
 
 def test_eager_devices_work_in_chunks(monkeypatch):

@@ -1,8 +1,10 @@
 """The compiled host path: threads, forks, processors and scratch memory."""
 
+import gc
 import re
 import threading
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -18,7 +20,7 @@ from initium._plans.lowering import lower
 from initium._spec.dtypes import DTYPES
 from initium._spec.geometry import Geometry
 from processes import run
-from routes import assert_same_bits
+from routes import ROUTES, assert_same_bits
 
 INIT = initium.he_normal()
 NAMED = {"layout": "out in ...", "seed": 3, "name": "w"}
@@ -131,3 +133,35 @@ def test_importing_and_drawing_load_no_framework():
         print(*[name for name in heavy if name in sys.modules], "none")
     """
     assert run(script) == ["none"]
+
+
+def test_a_thread_that_outlives_the_main_one():
+    script = """
+        import threading, initium
+        def draw():
+            threading.main_thread().join()
+            print(round(initium.sample(initium.normal(std=1), 2**20).std(), 1))
+        threading.Thread(target=draw).start()
+    """
+    assert run(script) == ["1.0"]
+
+
+@pytest.mark.parametrize("backend", ["numpy", "jax-jit", "tensorflow-graph"])
+def test_a_large_constant_is_not_kept_alive(backend):
+    init = initium.constant(np.arange(10.0**5))
+    assert ROUTES[backend](init, 10**5)[-1] == 10**5 - 1
+    reference = weakref.ref(init)
+    del init
+    gc.collect()
+    assert reference() is None
+
+
+def test_a_large_constant_is_rounded_in_pieces():
+    values, array = np.random.default_rng(0).random((2048, 2048)), np.empty((2048, 2048), "f2")
+    init = initium.constant(values)
+    tracemalloc.start()
+    initium.fill(array, init)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 2**24
+    assert_same_bits(array, values.astype("f4").astype("f2"))

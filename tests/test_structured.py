@@ -95,14 +95,23 @@ def test_a_device_without_float64_gets_the_host_matrix():
     assert torch.equal(made, draw(ORTHOGONAL, (9, 5), dtype="bfloat16", backend="torch"))
 
 
-@pytest.mark.parametrize("shape", [(1024, 1024), (2048, 1024), (256, 8192), (200_000, 8)])
+@pytest.mark.parametrize(
+    "shape", [(1024, 1024), (2048, 1024), (256, 8192), (200_000, 8), (1024, 32, 32)]
+)
 def test_orthogonal_peak_memory(shape):
     draw(ORTHOGONAL, (2, 2))
     tracemalloc.start()
-    size = draw(ORTHOGONAL, shape).nbytes
+    size = draw(ORTHOGONAL, shape, "batch " * (len(shape) - 2) + "out in").nbytes
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak <= 5 * size
+
+
+def test_a_strided_region_computes_only_its_matrices(route):
+    options = {"layout": "batch out in", "seed": 0, "name": "w"}
+    ends = route(ORTHOGONAL, (2**27, 8, 8), region=np.s_[:: 2**27 - 1], **options)
+    for end, index in zip(ends, (0, -1), strict=True):
+        assert_same_bits(end, initium.sample(ORTHOGONAL, (2**27, 8, 8), region=index, **options))
 
 
 def test_each_group_is_orthogonal():

@@ -1,6 +1,7 @@
 """The backend contract. Its defaults serve any Array API namespace, eagerly."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -52,6 +53,9 @@ class Backend:
         return [None]
 
     def has_float64(self, device: Any) -> bool:
+        return True
+
+    def holds_values(self, device: Any) -> bool:
         return True
 
     def tracing(self) -> bool:
@@ -143,3 +147,16 @@ class Backend:
 
 def unknown_device(device: Any, reason: object) -> ValueError:
     return ValueError(f"device {device!r} is not available: {str(reason).splitlines()[0]}")
+
+
+def kept_on_program(compile_: Callable[..., Any]) -> Callable[..., Any]:
+    """Cache `compile_(program, *options)` for as long as the program lives, and no longer."""
+
+    @functools.wraps(compile_)
+    def cached(program: Program, *options: Any) -> Any:
+        known = vars(program).setdefault("compiled", {})
+        if options not in known:
+            known[options] = compile_(program, *options)
+        return known[options]
+
+    return cached

@@ -16,7 +16,7 @@ from jax.sharding import (
     SingleDeviceSharding,
 )
 
-from _initium_backends.base import Backend, Program, Shape, Target, unknown_device
+from _initium_backends.base import Backend, Program, Shape, Target, kept_on_program, unknown_device
 from _initium_backends.memory import numpy_dtype
 
 
@@ -187,7 +187,7 @@ def _unchanged(xp: Any, device: Any, array: Any, bits: None) -> Any:
     return array
 
 
-@functools.lru_cache(maxsize=1024)
+@kept_on_program
 def _compiled(program: Program, sharding: Any, float64: bool) -> Any:
     def draw(words: Any, bits: Any) -> Any:
         with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):

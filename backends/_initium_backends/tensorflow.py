@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 from _initium_backends import tensorflow_namespace
-from _initium_backends.base import Backend, Program, Shape, Target, unknown_device
+from _initium_backends.base import Backend, Program, Shape, Target, kept_on_program, unknown_device
 
 _HOST = "/job:localhost/replica:0/task:0/device:CPU:0"
 
@@ -150,7 +150,7 @@ def _default_device(scope: str) -> str:
     return str(tf.identity(0.0).device)
 
 
-@functools.lru_cache(maxsize=1024)
+@kept_on_program
 def _compiled(program: Program) -> Any:
     """Always through XLA, which needs no temporaries."""
 

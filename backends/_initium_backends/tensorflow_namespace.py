@@ -1,9 +1,12 @@
 """The elementwise and structural parts of the Array API over TensorFlow, which has no namespace."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+
+from _initium_backends import tensorflow_users
 
 # For kernels
 traced = True
@@ -20,6 +23,10 @@ broadcast_to, reshape, zeros_like, ones_like = (
     tf.ones_like,
 )
 matrix_transpose, make_complex = tf.linalg.matrix_transpose, tf.complex
+
+
+def for_users(real: Any) -> Any:
+    return tensorflow_users.Namespace(sys.modules[__name__], real)
 
 
 def _promoting(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -66,8 +73,16 @@ def concat(arrays: Sequence[Any], *, axis: int = 0) -> Any:
     return tf.concat(arrays, axis)
 
 
-def take(x: Any, indices: Any, *, axis: int) -> Any:
+def take(x: Any, indices: Any, *, axis: int = 0) -> Any:
     return tf.gather(x, indices, axis=axis)
+
+
+def trunc(x: Any) -> Any:
+    return tf.where(x < 0, tf.math.ceil(x), tf.math.floor(x))
+
+
+def copysign(a: Any, b: Any) -> Any:
+    return tf.where((b < 0) | (1 / b < 0), -tf.abs(a), tf.abs(a))
 
 
 def triu(x: Any) -> Any:

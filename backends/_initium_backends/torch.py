@@ -48,6 +48,15 @@ class Torch(Backend):
     def has_float64(self, device: Any) -> bool:
         return bool(device.type != "mps")
 
+    def tracing(self) -> bool:
+        """Whether something records operations, and would miss a raw write. These are private."""
+        state = torch._C
+        modes = state._len_torch_dispatch_stack() or state._are_functorch_transforms_active()
+        return bool(modes or state._is_tracing())
+
+    def holds_values(self, device: Any) -> bool:
+        return bool(device.type != "meta")
+
     def key(self, seed: Any) -> Any:
         return _draw(seed, seed.device) if isinstance(seed, torch.Generator) else None
 
@@ -55,7 +64,7 @@ class Torch(Backend):
         return _draw(None, _CPU)
 
     def on_host(self, device: Any) -> bool:
-        return bool(device.type == "cpu")
+        return bool(device.type == "cpu") and not self.tracing()
 
     def threads(self) -> int:
         return int(torch.get_num_threads())
@@ -80,7 +89,7 @@ class Torch(Backend):
     def inspect(self, array: Any) -> Target:
         if reason := _obstacle(array):
             raise ValueError(f"array {reason}")
-        if array.is_cpu and not (array.is_conj() or array.is_neg()):
+        if array.is_cpu and not (array.is_conj() or array.is_neg() or self.tracing()):
             return Target(tuple(array.shape), array.dtype, _CPU, _memory(array))
         return Target(tuple(array.shape), array.dtype, array.device)
 
@@ -88,7 +97,8 @@ class Torch(Backend):
         return array.detach()[index]
 
     def assign(self, array: Any, index: tuple[Any, ...], values: Any) -> None:
-        self.view(array, index).copy_(values)
+        with torch.no_grad():
+            array[index].copy_(values)
 
 
 class _Scratch(threading.local):

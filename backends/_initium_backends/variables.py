@@ -18,15 +18,19 @@ def inspect(variable: Any, find: Callable[[str], Backend]) -> tuple[Backend, Tar
     elif nnx and isinstance(variable, nnx.Variable):
         backend, value = find("jax"), variable.get_value()
         replace = functools.partial(variable.__setitem__, ...)
+        if not hasattr(value, "__array__"):
+            raise ValueError(f"array is an abstract variable, with no values to replace: {value}.")
     else:
         return None
 
     def assign(index: tuple[Any, ...], values: Any) -> None:
-        if index:  # the frameworks share no way to update a strided part
+        if index and hasattr(value, "at"):  # JAX's, which may be traced
+            values = value.at[index].set(values)
+        elif index:  # the other frameworks share no way to update a strided part
             whole = np.array(backend.to_numpy(value))
             whole[index] = backend.to_numpy(values)
             values = backend.from_numpy(whole, device)
         replace(values)
 
-    device = backend.device_of(value)
+    device = backend.device(backend.device_of(value))
     return backend, Target(tuple(variable.shape), variable.dtype, device, assign=assign)

@@ -20,7 +20,7 @@ _CHUNK = 2**22  # elements that an eager device computes at once
 
 def create(plan: Plan, keys: Keys, backend: Backend, device: Any) -> Array:
     """A new array."""
-    if plan.size == 0:
+    if plan.size == 0 or not backend.holds_values(device):
         return backend.empty(plan.shape, plan.dtype.name, device)
     if keys.words is None and backend.on_host(device):
         return _on_host(plan, keys.bits, backend, device)
@@ -84,12 +84,13 @@ def _on_device(plan: Plan, keys: Keys, backend: Backend, device: Any) -> Array:
         return backend.from_host(on_host, words, plan.shape, plan.dtype.name, device)
     bits = np.array(keys.bits, "<u8").view("<i4").reshape(-1, 2)
     program = _program(plan, backend.dtype(plan.dtype.name))
+    if backend.fuses:
+        program = plan.programs.setdefault(backend.name, program)
     return backend.run(program, words, bits, device, float64=plan.needs_float64)
 
 
-@functools.lru_cache(maxsize=1024, typed=True)
 def _program(plan: Plan, dtype: Any) -> Callable[..., Array]:
-    """One function for each plan, so that a backend can cache its compilation."""
+    """A backend keeps its compilations on this function, so they last as long as the plan."""
 
     def draw(xp: Namespace, device: Any, words: Array, bits: Array) -> Array:
         low, high = fold(xp, [words[i : i + 1] for i in range(words.shape[0])])

@@ -1,5 +1,6 @@
 """One piece of work on several threads at once."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -12,8 +13,11 @@ def share(work: Callable[[], None], threads: int) -> None:
     """Run `work` here and on other threads. Each call must take shares until none is left."""
     if threads <= 1:
         return work()
-    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    helpers = []
     try:
+        with contextlib.suppress(RuntimeError):  # no new threads, as when Python is exiting
+            for _ in range(threads - 1):
+                helpers.append(_pool().submit(work))
         return work()
     finally:
         _join([helper for helper in helpers if not helper.cancel()])

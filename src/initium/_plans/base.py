@@ -30,6 +30,7 @@ class Plan:
         self.init, self.geometry, self.region, self.dtype = init, geometry, region, dtype
         self.shape = region.shape
         self.size = math.prod(self.shape)
+        self.programs: dict[str, Any] = {}  # of the array route, by backend
 
     def within(self, region: Region) -> "Plan":
         return type(self)(self.init, self.geometry, region, self.dtype)

@@ -1,5 +1,6 @@
 """The plan of `constant`: a copy, rounded once on the host."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +13,10 @@ from initium._kernels.threefry import Key
 from initium._plans.base import Plan
 from initium._spec.distributions import Constant
 from initium._spec.dtypes import DType
+from initium._spec.region import Region
 
-_CHUNK = 2**19
+_SHARE = 2**19  # the fewest elements that a thread copies
+_CAST = 2**16  # the most that are rounded at once
 
 
 class ConstantPlan(Plan):
@@ -29,27 +32,45 @@ class ConstantPlan(Plan):
             slice(kept.start, kept.stop, kept.step) if size > 1 else slice(None)
             for size, kept in zip(value.shape, self.region.ranges, strict=True)
         )
-        self._value = cast(value, self.dtype)[(*box, ...)]
+        self._value = value[(*box, ...)]
+        self._large = self._value.size > _CAST  # then it is rounded in pieces, twice
+        if self._large:
+            for index, _ in Region(tuple(map(range, self._value.shape))).chunks(_CAST):
+                cast(self._value[index], self.dtype, whole=False)
+        else:
+            self._value = cast(self._value, self.dtype)
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
-        value = np.squeeze(self._value, self.region.dropped)
-        target = memory.view(self.shape, value.dtype)
-        if self.dtype.itemsize <= 8:  # NumPy copies its own integers fastest
-            value, target = (x.view(f"u{self.dtype.itemsize}") for x in (value, target))
-        if self.size <= _CHUNK:
-            target[...] = value
+        value = np.asarray(np.squeeze(self._value, self.region.dropped))
+        target = memory.view(self.shape, self._bits)
+        if self.size <= _CAST:
+            target[...] = value.view(self._bits)
             return
         value = np.broadcast_to(value, self.shape)
-        shares = [index for index, _ in self.region.chunks(max(_CHUNK, -(-self.size // threads)))]
-        each(lambda index: np.copyto(target[index], value[index]), shares, threads)
+
+        def copy(index: tuple[slice, ...]) -> None:
+            piece = cast(value[index], self.dtype, whole=False) if self._large else value[index]
+            target[index] = piece.view(self._bits)
+
+        share = _CAST if self._large else max(_SHARE, -(-self.size // threads))
+        each(copy, [index for index, _ in self.region.chunks(share)], threads)
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
+        value = cast(self._value, self.dtype, whole=False) if self._large else self._value
         narrow = self.dtype.kind == "float" and self.dtype.itemsize < 4
-        return xp.asarray(np.array(self._value, np.float32 if narrow else None), device=device)
+        return xp.asarray(np.array(value, np.float32 if narrow else None), device=device)
+
+    @functools.cached_property
+    def _bits(self) -> np.dtype[Any]:
+        """NumPy copies its own integers fastest."""
+        return np.dtype(f"u{self.dtype.itemsize}" if self.dtype.itemsize <= 8 else np.complex128)
 
 
-def cast(value: np.ndarray[Any, Any], dtype: DType) -> np.ndarray[Any, Any]:
-    """Round by way of the compute format, as every draw is, and refuse what would be lost."""
+def cast(value: np.ndarray[Any, Any], dtype: DType, whole: bool = True) -> np.ndarray[Any, Any]:
+    """Round by way of the compute format, as every draw is, and refuse what would be lost.
+
+    Single values may underflow, but not a `whole` array.
+    """
     if value.dtype.kind == "c" and dtype.kind != "complex":
         raise TypeError(f"value is complex, which dtype {dtype.name} cannot hold.")
     with np.errstate(all="ignore"):
@@ -63,7 +84,7 @@ def cast(value: np.ndarray[Any, Any], dtype: DType) -> np.ndarray[Any, Any]:
             result = np.where(flushed, 0, value).astype(wide).astype(numpy_dtype(dtype.name))
             back = result.astype(wide)
             lost = (np.isfinite(size) & (size > dtype.max)) | (np.isinf(size) & (back != value))
-            lost |= (back == 0) & (size > 0) & (not back.any())
+            lost |= (back == 0) & (size > 0) & (whole and not back.any())
     if lost.any():
         raise ValueError(f"value {value[lost].flat[0]} does not fit dtype {dtype.name}.")
     return np.asarray(result)

@@ -17,6 +17,7 @@ from initium._spec.dtypes import DTYPES
 from initium._spec.initializer import Initializer
 
 _CHUNK = 2**17
+_PEAK = 4  # about how many standard deviations the largest of a sample lies out
 
 
 class FormulaPlan(Plan):
@@ -30,7 +31,7 @@ class FormulaPlan(Plan):
             assert isinstance(formula, Formula)
             if weight.fan_out not in self._blocks:
                 self._formulas.append(formula.function)
-                self._check(formula.sample())
+                self._check(formula.sample(self.dtype.compute))
             self._blocks.setdefault(weight.fan_out, []).append(number)
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
@@ -49,7 +50,8 @@ class FormulaPlan(Plan):
                 return values.reshape(kept)
 
             values = np.broadcast_to(self._evaluate(np, None, plan, source), kept)
-            target[index] = values.reshape(region.shape)
+            with np.errstate(under="ignore"):
+                target[index] = values.reshape(region.shape)
 
         each(write_chunk, list(self.region.chunks(_CHUNK)), threads)
 
@@ -65,9 +67,11 @@ class FormulaPlan(Plan):
 
     def _evaluate(self, xp: Namespace, device: Any, plan: Plan, source: Any) -> Array:
         wide = self.dtype.name if self.dtype.kind == "complex" else self._source_dtype.name
+        real = getattr(xp, self._source_dtype.name)
+        user = xp.for_users(real) if "for_users" in vars(xp) else xp
         result, count = None, len(self.geometry.weights)
         for function, blocks in zip(self._formulas, self._blocks.values(), strict=True):
-            value = function(xp, Draws(source))
+            value = function(user, Draws(lambda *which: user.asarray(source(*which))))
             if isinstance(value, int | float | complex):
                 value = xp.asarray(np.asarray(value, wide), device=device)
             value = xp.astype(value, getattr(xp, wide), copy=False)
@@ -84,3 +88,7 @@ class FormulaPlan(Plan):
             raise TypeError(f"{self.init} gives complex values; dtype is {self.dtype.name}.")
         if (largest := abs(sample).max()) > self.dtype.max:
             raise ValueError(f"{self.init} reaches {largest:.3g}, beyond dtype {self.dtype.name}.")
+        if 0 < largest < self.dtype.tiny * _PEAK:
+            raise ValueError(
+                f"{self.init} reaches only {largest:.3g}: {self.dtype.name} underflows."
+            )

@@ -17,6 +17,7 @@ from initium._spec.dtypes import DTYPES, DType
 from initium._spec.runs import Vector
 
 _STRIP = 2**19  # elements in a strip of reflectors on the host, so that it stays in cache
+_BATCH = 2**16  # elements in the matrices that are computed together there
 
 
 class Stack(NamedTuple):
@@ -28,8 +29,15 @@ class Stack(NamedTuple):
     dtype: DType
 
     def on_host(self, target: Array, key: int, first_row: int, threads: int) -> None:
-        """Fill a NumPy array of (matrices, outputs, columns)."""
+        """Fill a NumPy array of (matrices, outputs, columns), a few small matrices at a time."""
+        count = max(_BATCH // (self.outputs * self.columns), 1)
+        with np.errstate(under="ignore"):  # in the cast to a narrow dtype
+            for at in range(0, self.matrices, count):
+                some = target[at : at + count]
+                stack = self._replace(matrices=len(some))
+                stack._all_on_host(some, key, first_row + at * self.period, threads)
 
+    def _all_on_host(self, target: Array, key: int, first_row: int, threads: int) -> None:
         def noise(draw: Draw, rows: range, columns: range) -> Array:
             values = np.empty((self.matrices, len(rows), len(columns)))
             start = first_row + rows.start, columns.start, rows.start

@@ -31,7 +31,7 @@ class OrthogonalPlan(Plan):
         self._gain, self._delta = wanted.gain, wanted.delta
         try:
             for weight in self.geometry.weights if wanted.gain else ():
-                entry = abs(wanted.gain) / math.sqrt(max(*self._stack(weight, 1)[:3]))
+                entry = abs(wanted.gain) / math.sqrt(max(*self._stack(weight, range(1))[:3]))
                 check_range(self.dtype, entry, 0.0, abs(wanted.gain))
         except RangeError as error:
             raise ValueError(f"{self.init} cannot be drawn in {self.dtype.name}: {error}") from None
@@ -74,12 +74,11 @@ class OrthogonalPlan(Plan):
         stacks, rows, numbers = [], 0, np.zeros((4, len(parts)), np.int64) + 1
         for (outputs, matrices), members in alike.items():
             weight = parts[members[0]].weight
-            period = self.geometry.rows_per_matrix(weight)
             firsts = {part: self._row(part, matrices.start) for part in members}
-            stack = self._stack(weight, len(matrices))
+            stack = self._stack(weight, matrices)
             stacks.append(stack.on_device(xp, device, keys, firsts))
             for part in members:
-                numbers[:, part] = firsts[part], period, outputs, rows
+                numbers[:, part] = firsts[part], stack.period, outputs, rows
                 rows += outputs * len(matrices)
 
         at, weight = self.coordinates(xp, device), parts[0].weight
@@ -93,10 +92,10 @@ class OrthogonalPlan(Plan):
             values = xp.where(xp.equal(at.column % weight.taps, weight.centre), values, 0.0)
         return values
 
-    def _stack(self, weight: Weight, count: int) -> Stack:
+    def _stack(self, weight: Weight, matrices: range) -> Stack:
         columns = weight.inputs if self._delta else weight.columns
-        period = self.geometry.rows_per_matrix(weight)
-        return Stack(count, weight.outputs, columns, period, self._gain, self.dtype)
+        period = self.geometry.rows_per_matrix(weight) * matrices.step
+        return Stack(len(matrices), weight.outputs, columns, period, self._gain, self.dtype)
 
     def _row(self, part: int, matrix: int) -> int:
         """The counter's row for the first output of a matrix."""
@@ -104,16 +103,23 @@ class OrthogonalPlan(Plan):
         return first_row + matrix * self.geometry.rows_per_matrix(weight)
 
     def _needed_matrices(self) -> dict[int, range]:
-        """For each part that the region touches, the span of its matrices that it touches."""
-        needed: dict[int, range] = {}
+        """For each part that the region touches, a range of the matrices that it touches."""
+        marks: dict[int, list[int]] = {}  # enough of the matrices to tell their ends and spacing
         for box in runs.boxes(self.geometry, self.axis_runs):
-            first = box.start[0] - self._row(box.part, 0)
-            last = first + sum(run.step[0] * (len(run.at) - 1) for run in box.runs)
             period = self.geometry.rows_per_matrix(self.geometry.parts[box.part].weight)
-            span = range(first // period, last // period + 1)
-            known = needed.get(box.part, span)
-            needed[box.part] = range(min(span.start, known.start), max(span.stop, known.stop))
-        return needed
+            first = box.start[0] - self._row(box.part, 0)
+            moves = [(run.step[0], len(run.at) - 1) for run in box.runs if len(run.at) > 1]
+            last = first + sum(step * count for step, count in moves)
+            rows = [first, last, *(first + step for step, _ in moves)]
+            marks.setdefault(box.part, []).extend(row // period for row in rows)
+        return {
+            part: range(min(seen), max(seen) + 1, math.gcd(*(i - seen[0] for i in seen)) or 1)
+            for part, seen in marks.items()
+        }
+
+    def _period(self, part: int) -> int:
+        """The counter's rows from one needed matrix to the next."""
+        return self._row(part, self._needed[part].step) - self._row(part, 0)
 
     def _place(self, strides: tuple[int, ...]) -> Iterator[tuple[Any, ...]]:
         """Each part, the shape of its matrices, their strides if they are whole, and its boxes."""
@@ -123,7 +129,7 @@ class OrthogonalPlan(Plan):
         for part, mine in boxes.items():
             weight = self.geometry.parts[part].weight
             shape = len(self._needed[part]), weight.outputs, weight.columns
-            whole = self._as_matrices(weight, shape, mine[0][2]) if len(mine) == 1 else None
+            whole = self._as_matrices(part, shape, mine[0][2]) if len(mine) == 1 else None
             yield part, shape, whole, mine
 
     def _draw_into(self, target: Array, part: int, key: int, threads: int) -> None:
@@ -132,14 +138,14 @@ class OrthogonalPlan(Plan):
         if self._delta:
             target[...] = 0
             target = target[..., weight.centre :: weight.taps]
-        stack = self._stack(weight, len(matrices))
+        stack = self._stack(weight, matrices)
         stack.on_host(target, key, self._row(part, matrices.start), threads)
 
     def _as_matrices(
-        self, weight: Weight, shape: tuple[int, ...], axes: tuple[Axis, ...]
+        self, part: int, shape: tuple[int, ...], axes: tuple[Axis, ...]
     ) -> tuple[int, ...] | None:
         """The strides that make a box an array of whole matrices, if there are any."""
-        period, axes = self.geometry.rows_per_matrix(weight), tuple(a for a in axes if a.size > 1)
+        period, axes = self._period(part), tuple(a for a in axes if a.size > 1)
         known = {axis.step[:2]: axis.stride for axis in axes}
         strides = known.get((period, 0), 0), known.get((1, 0), 0), known.get((0, 1), 0)
         whole = math.prod(axis.size for axis in axes) == math.prod(shape)
@@ -148,7 +154,7 @@ class OrthogonalPlan(Plan):
 
     def _read(self, source: Array, box: runs.Box, axes: tuple[Axis, ...]) -> Array:
         """The view of `source` that a box copies."""
-        period = self.geometry.rows_per_matrix(self.geometry.parts[box.part].weight)
+        period = self._period(box.part)
         first = box.start[0] - self._row(box.part, self._needed[box.part].start), box.start[1]
         address = source.ctypes.data + _offset(first, period, source.strides)
         memory = Memory(address, tuple(_offset(axis.step, period, source.strides) for axis in axes))

@@ -45,9 +45,12 @@ def interval(low: Any, high: Any, *, finite: bool = True) -> tuple[float, float]
 
 
 def integer(argument: str, value: Any, *, least: int | None = 1) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{argument} must be an integer, got {value!r}.")
-    result = operator.index(value)
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        result = operator.index(value)
+    except (TypeError, NotImplementedError):
+        raise TypeError(f"{argument} must be an integer, got {value!r}.") from None
     if least is not None and result < least:
         raise ValueError(f"{argument} must be at least {least}, got {value!r}.")
     return result

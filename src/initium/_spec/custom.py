@@ -61,31 +61,33 @@ class _Custom(Initializer):
         def function(xp: Any, draw: Draws) -> Any:
             return self._function(xp, draw, *fans, **self._options)
 
-        return Formula(function, lambda: self._sample(function, weight))
+        return Formula(function, functools.partial(self._sample, function, weight))
 
-    def _sample(self, function: Callable[..., Any], weight: Weight) -> np.ndarray[Any, Any]:
+    def _sample(self, function: Callable[..., Any], weight: Weight, dtype: Any) -> Any:
         """Try the function out. A weight is drawn in pieces, so it must be elementwise."""
 
-        def evaluate(count: int) -> np.ndarray[Any, Any]:
+        def evaluate(piece: slice) -> np.ndarray[Any, Any]:
             def source(init: Initializer, number: int) -> Any:
                 wanted, rng = init.distribution(weight), np.random.default_rng(number)
                 if isinstance(wanted, Uniform):
-                    return rng.uniform(wanted.low, wanted.high, count)
-                assert isinstance(wanted, Normal)
-                return rng.normal(wanted.mean, wanted.std, count)
+                    values = rng.uniform(wanted.low, wanted.high, piece.stop)
+                else:
+                    assert isinstance(wanted, Normal)
+                    values = rng.normal(wanted.mean, wanted.std, piece.stop)
+                return values[piece].astype(dtype)
 
-            return np.asarray(function(np, Draws(source)))
+            with np.errstate(all="ignore"):
+                return np.asarray(function(np, Draws(source)))
 
-        whole, head = evaluate(_SAMPLE), evaluate(7)
+        whole, some = evaluate(slice(0, _SAMPLE)), evaluate(slice(5, 69))
         if whole.dtype.kind not in "biufc" or not np.isfinite(whole).all():
             raise ValueError(f"{self} must return finite numbers, but gave {whole!r}.")
-        shapes = whole.shape, head.shape
-        if shapes not in (((), ()), ((_SAMPLE,), (7,))) or not np.allclose(
-            whole.reshape(-1)[:7], head, rtol=1e-9, atol=0
+        if (whole.shape, some.shape) not in (((), ()), ((_SAMPLE,), (64,))) or not np.allclose(
+            whole[5:69] if whole.ndim else whole, some, rtol=1e-4, atol=1e-6 * np.max(abs(whole))
         ):
             raise ValueError(
                 f"{self} must compute each element from that element's draws alone, since a "
-                "weight is drawn in pieces. It cannot sum, sort, reshape or use another generator."
+                "weight is drawn in pieces. It cannot sum, sort, count or use another generator."
             )
         return whole
 
@@ -118,6 +120,8 @@ def initializer(function: Callable[..., Any]) -> Callable[..., Initializer]:
     >>> abs(sample(signs(), (1, 4), layout="out in", seed=0, name="w")).tolist()
     [[0.5, 0.5, 0.5, 0.5]]
     """
+    if not hasattr(function, "__qualname__"):
+        raise TypeError(f"initializer needs a function with a name, got {function!r}.")
     signature, leading = inspect.signature(function), 3 if _takes_fans(function) else 2
     scheme = f"{function.__module__}.{function.__qualname__}"
 

@@ -128,10 +128,10 @@ class Formula(NamedTuple):
     """A user's function of (namespace, draws), with a fixed sample of its values."""
 
     function: Callable[[Any, Any], Any]
-    sample: Callable[[], Any]
+    sample: Callable[[Any], Any]  # from draws of the given dtype
 
     def moments(self, weight: Weight) -> Moments:
-        return Constant(self.sample()).moments(weight)._replace(distribution="custom")
+        return Constant(self.sample(float)).moments(weight)._replace(distribution="custom")
 
 
 Distribution = Uniform | Normal | Constant | Band | Diagonal | Sparse | Orthogonal | Formula

@@ -149,7 +149,11 @@ def _blocks(blocks: Any) -> Any:
     if not isinstance(blocks, Iterable):
         return arguments.integer("blocks", blocks)
     if isinstance(blocks, str):
-        blocks = arguments.labels(blocks)
+        text, blocks = blocks, arguments.labels(blocks)
+        if "".join(blocks) == text.strip() and not text.strip().isalpha():
+            raise ValueError(
+                f'blocks="{text}" is not a letter for each block. Use a list of labels.'
+            )
     if isinstance(blocks, set | frozenset):
         raise TypeError(f"blocks must be in stored order, which a set lacks; got {blocks!r}.")
     entries = tuple(blocks.items() if isinstance(blocks, Mapping) else blocks)
