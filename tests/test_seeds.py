@@ -78,3 +78,21 @@ def test_integer_seeds_of_any_type(seed):
 def test_seed_and_name_do_not_run_together():
     pairs = [(1, "1w"), (11, "w"), (1, "w"), (1, "W"), (2**32 + 1, "w"), (2**64 - 1, "é")]
     assert len({draw(seed=seed, name=name).tobytes() for seed, name in pairs}) == len(pairs)
+
+
+def test_a_default_tf_function_with_autograph(monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")
+    variable = tf.Variable(tf.zeros((4, 3)))
+
+    @tf.function
+    def graph():
+        inits = [initium.he_normal(truncated=True), initium.truncated_normal(std=1, low=0)]
+        inits += [initium.constant(2), initium.orthogonal(gain=initium.gain("gelu"))]
+        options = {"layout": initium.Layout("out in", blocks="ab"), "seed": 0, "name": "w"}
+        initium.fill(variable, inits[0], **options)
+        layers = {"fc": initium.layers.Dense(3, 4)}
+        made = initium.parameters(layers, seed=0, backend="tensorflow")["fc"]["weight"]
+        return [made, *[initium.sample(i, (4, 3), backend="tensorflow", **options) for i in inits]]
+
+    for traced, direct in zip(graph(), graph.python_function(), strict=True):
+        assert_same_bits(traced.numpy(), direct.numpy())

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from _initium_backends import variables
-from _initium_backends.base import Backend, Target
+from _initium_backends.base import Backend, Target, as_written
 from _initium_backends.memory import Memory, check_fits, numpy_dtype
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Backend",
     "Memory",
     "Target",
+    "as_written",
     "check_fits",
     "find",
     "inspect",

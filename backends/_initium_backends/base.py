@@ -4,12 +4,13 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from _initium_backends.memory import Memory, aligned, numpy_dtype
 
+_F = TypeVar("_F", bound=Callable[..., Any])
 Shape = tuple[int, ...]
 Program = Callable[..., Any]  # of (namespace, device, words, bits)
 
@@ -160,3 +161,12 @@ def kept_on_program(compile_: Callable[..., Any]) -> Callable[..., Any]:
         return known[options]
 
     return cached
+
+
+def as_written(function: _F) -> _F:
+    """Keep TensorFlow's AutoGraph from rewriting `function` and all that it calls.
+
+    This is the private mark that `do_not_convert` leaves, set without importing TensorFlow.
+    """
+    vars(function)["autograph_info__"] = None
+    return function

@@ -13,6 +13,7 @@ from initium._spec.layout import LayoutLike, as_layout
 T = TypeVar("T")
 
 
+@backends.as_written
 def sample(
     init: Initializer,
     shape: int | Sequence[int],
@@ -56,6 +57,7 @@ def sample(
     return _routes.create(plan, _keys(plan, seed, name, engine), engine, device)
 
 
+@backends.as_written
 def fill(
     array: T,
     init: Initializer,

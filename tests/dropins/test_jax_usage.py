@@ -58,6 +58,10 @@ def events(kind):
         jax.monitoring.unregister_event_duration_listener(listener)
 
 
+def label(init):
+    return repr(init).split(" at 0x")[0]  # the same in every test process
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize(
     ("mine", "core"),
@@ -72,7 +76,7 @@ def events(kind):
         (ours.delta_orthogonal(), initium.delta_orthogonal()),
         (ours.bridge(signs()), signs()),
     ],
-    ids=repr,
+    ids=label,
 )
 def test_key_gives_the_portable_weights(mine, core, dtype):
     w = initium.sample(core, (8, 4, 3, 2), layout="out in ...", seed=4, name="w", dtype=dtype)
@@ -124,7 +128,7 @@ def test_every_form_of_a_key_agrees(impl):
         same(jax.jit(lambda form=form: init(form, SHAPE))(), init(key, SHAPE))
 
 
-@pytest.mark.parametrize("init", INITS[:-1], ids=repr)  # the backend's tests have the orthogonal
+@pytest.mark.parametrize("init", INITS[:-1], ids=label)  # the backend's tests have the orthogonal
 def test_transformations_keep_the_bits(init):
     keys, function = jax.random.split(KEY), lambda key: init(key, SHAPE)
     expected = np.stack([function(key) for key in keys])
@@ -162,7 +166,9 @@ def test_a_scale_has_a_gradient_and_bounds_may_be_traced():
 
 
 @pytest.mark.parametrize(
-    "init", [*INITS, ours.normal(np.ones(8), jnp.float16, layout="batch out in")], ids=repr
+    "init",
+    [*INITS, ours.normal(np.ones(8), jnp.float16, layout="batch out in")],
+    ids=label,
 )
 def test_initializers_are_values(init):
     for clone in (pickle.loads(pickle.dumps(init)), copy.deepcopy(init)):
@@ -202,7 +208,9 @@ def test_the_result_follows_a_committed_key():
 
 
 @pytest.mark.parametrize(
-    "init", [ours.ones, ours.he_normal(), ours.normal(np.arange(8.0))], ids=repr
+    "init",
+    [ours.ones, ours.he_normal(), ours.normal(np.arange(8.0))],
+    ids=label,
 )
 def test_out_sharding(init):
     mesh, spec = jax.make_mesh((4,), ("x",), (AxisType.Explicit,)), P(None, None, "x")

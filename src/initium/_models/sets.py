@@ -12,6 +12,7 @@ from initium._models.tree import describe_layers, walk
 from initium._spec import dtypes
 
 
+@backends.as_written
 def parameters(
     layers: Any,
     recipe: RecipeLike = "matlab",

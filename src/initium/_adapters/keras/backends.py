@@ -1,6 +1,5 @@
 """`sample` on each of Keras's backends, with the dtype and device that Keras would use."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -24,10 +23,6 @@ class Backend:
         """Whether a size or a number is known only when a compiled function runs."""
         return False
 
-    def as_written(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function`, kept from a compiler that would rewrite its source."""
-        return function
-
 
 class _TensorFlow(Backend):
     def key(self, state: Any) -> Any:
@@ -40,11 +35,6 @@ class _TensorFlow(Backend):
         import tensorflow as tf
 
         return bool(tf.is_symbolic_tensor(value))
-
-    def as_written(self, function: Callable[..., Any]) -> Any:
-        import tensorflow as tf
-
-        return tf.autograph.experimental.do_not_convert(function)
 
 
 class _Jax(Backend):

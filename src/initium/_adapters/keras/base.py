@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import keras
 import numpy as np
 
+from _initium_backends import as_written
 from initium._adapters.keras import backends, seeds, shapes
 from initium._adapters.keras.shapes import Shape
 from initium._spec import arguments, keys
@@ -76,9 +77,9 @@ class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
             partition_offset: Where that part starts.
         """
         # No parameter here may be called `layout`: Keras would leave the sharding to it.
-        call = backends.current().as_written(self._call)
-        return call(shape, dtype, partition_shape, partition_offset)
+        return self._call(shape, dtype, partition_shape, partition_offset)
 
+    @as_written
     def _call(self, shape: Any, dtype: Any, size: Any, offset: Any) -> Any:
         dtype = keras.backend.standardize_dtype(dtype)
         if shapes.is_symbolic(shape):

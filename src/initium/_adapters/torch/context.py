@@ -1,10 +1,12 @@
-"""What surrounds a call. Every private API of PyTorch and Transformers that we use is here."""
+"""What surrounds a call. The private APIs of PyTorch and Transformers that it takes are here."""
 
 from typing import Any
 
 import torch
 from torch.overrides import _get_current_function_mode_stack, has_torch_function_unary
 from torch.utils._device import DeviceContext
+
+from _initium_backends.torch import BACKEND
 
 PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
@@ -33,6 +35,4 @@ def overridden(tensor: Any) -> bool:
     )
 
 
-def recorded() -> bool:
-    """Whether a tracer or a `TorchDispatchMode` is watching, and would miss a raw write."""
-    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+recorded = BACKEND.tracing
