@@ -1,5 +1,6 @@
 """Structured schemes, layouts, shapes and dtypes, filled in place."""
 
+import tracemalloc
 from functools import partial
 
 import jax
@@ -8,7 +9,7 @@ import torch
 
 import initium
 from initium import Layout
-from timing import best, duration, heading, row
+from timing import best, cold, duration, heading, row
 
 
 def ours(init, tensor, layout="out in", name="w"):
@@ -86,7 +87,39 @@ def shapes():
         row(label, time, {"torch": best(partial(torch.nn.init.normal_, tensor))})
 
 
+def memory():
+    heading("Scratch memory while filling a float32 tensor", "", "scratch", "scratch / tensor")
+    for label, init, shape in [
+        ("truncated normal", initium.truncated_normal(std=1), (16384, 16384)),
+        ("sparse", initium.sparse(sparsity=0.5), (4096, 4096)),
+        ("orthogonal", initium.orthogonal(), (1024, 1024)),
+        ("orthogonal", initium.orthogonal(), (4096, 4096)),
+        ("orthogonal", initium.orthogonal(), (1024, 4096)),
+    ]:
+        tensor = torch.empty(shape)
+        initium.fill(tensor[:2, :2], init, layout="out in")  # compiles
+        tracemalloc.start()  # our temporaries are all Python's or NumPy's
+        initium.fill(tensor, init, layout="out in")
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        cells = f"{label}, {shape[0]} × {shape[1]}", f"{peak / 1e6:.2f} MB"
+        print(f"| {' | '.join(cells)} | {peak / tensor.nbytes:.2f} |", flush=True)
+
+
+def traced_orthogonal():
+    heading("`orthogonal` under `jax.jit`")
+    setup = "import jax, initium.jax; key = jax.random.key(0).block_until_ready()"
+    for side in (512, 2048):
+        call = f"jax.jit(lambda k: {{}}.orthogonal()(k, ({side}, {side})))(key).block_until_ready()"
+        mine, theirs = (
+            cold(setup, call.format(m), 1) for m in ("initium.jax", "jax.nn.initializers")
+        )
+        row(f"{side}², with compilation", mine, {"JAX": theirs})
+
+
 def main():
     structured()
     layouts()
     shapes()
+    memory()
+    traced_orthogonal()

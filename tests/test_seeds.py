@@ -96,3 +96,14 @@ def test_a_default_tf_function_with_autograph(monkeypatch):
 
     for traced, direct in zip(graph(), graph.python_function(), strict=True):
         assert_same_bits(traced.numpy(), direct.numpy())
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_a_seeded_draw_is_computed_by_the_graph_and_not_stored_in_it(xla):
+    def seeded():
+        return initium.sample(INIT, 4096, seed=0, name="w", backend="tensorflow")
+
+    graph = tf.function(seeded, jit_compile=xla)
+    assert_same_bits(graph().numpy(), initium.sample(INIT, 4096, seed=0, name="w"))
+    if xla:
+        assert " xor(" in graph.experimental_get_compiler_ir()("optimized_hlo")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.eager import context
 
 from _initium_backends import tensorflow_namespace
@@ -139,6 +140,14 @@ def _placed(device: Any) -> Any:
     return contextlib.nullcontext() if device is None else tf.device(device)
 
 
+def _opaque(x: Any) -> Any:
+    """`x`, hidden from constant folding by a private operation that only XLA can run.
+
+    A folded draw would run outside XLA, with full-size temporaries, and be stored in the graph.
+    """
+    return gen_xla_ops.xla_optimization_barrier([x])[0]
+
+
 def _device_scope() -> str:
     """The enclosing `tf.device`. Private: the public way to tell is to run an operation."""
     return str(context.context().device_name)
@@ -155,9 +164,7 @@ def _compiled(program: Program) -> Any:
     """Always through XLA, which needs no temporaries."""
 
     def draw(words: Any, bits: Any) -> Any:
-        # An unused stateful operation. Without one, a graph that calls this with a constant key is
-        # folded: run outside XLA, with full-size temporaries, and stored in the graph.
-        tf.raw_ops.StackV2(max_size=1, elem_type=tf.int32)
+        words = words if tf.executing_eagerly() else _opaque(words)
         return program(tensorflow_namespace, None, words, bits)
 
     # TensorFlow warns of retracing by a function's code object, which a partial does not share.

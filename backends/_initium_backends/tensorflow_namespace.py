@@ -13,7 +13,7 @@ traced = True
 bitcast = tf.bitcast
 
 bool, int32, int64, float32, float64 = tf.bool, tf.int32, tf.int64, tf.float32, tf.float64
-complex64, complex128 = tf.complex64, tf.complex128
+uint16, bfloat16, complex64, complex128 = tf.uint16, tf.bfloat16, tf.complex64, tf.complex128
 e, inf, pi = tf.experimental.numpy.e, tf.experimental.numpy.inf, tf.experimental.numpy.pi
 
 broadcast_to, reshape, zeros_like, ones_like = (

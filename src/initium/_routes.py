@@ -9,7 +9,7 @@ import numpy as np
 import _initium_backends as backends
 from _initium_backends import Backend, Memory, Target
 from initium._compile.threads import GRAIN
-from initium._kernels.ops import Array, Namespace
+from initium._kernels.ops import Array, Namespace, cast
 from initium._kernels.threefry import fold
 from initium._plans import Plan
 from initium._seeds import Keys
@@ -96,6 +96,6 @@ def _program(plan: Plan, dtype: Any) -> Callable[..., Array]:
         low, high = fold(xp, [words[i : i + 1] for i in range(words.shape[0])])
         values = plan.compute(xp, device, (low ^ bits[:, 0], high ^ bits[:, 1]))
         values = xp.broadcast_to(values, tuple(map(len, plan.region.ranges)) or (1,))
-        return xp.reshape(xp.astype(values, dtype), plan.shape)
+        return xp.reshape(cast(xp, values, dtype), plan.shape)
 
     return draw

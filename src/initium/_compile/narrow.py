@@ -5,7 +5,7 @@ even on every CPU, and in every format.
 """
 
 from initium._compile.namespace import Builder, Value
-from initium._kernels.ops import shift_right
+from initium._kernels.ops import bfloat16_bits, shift_right
 from initium._spec.dtypes import DType
 
 
@@ -16,10 +16,9 @@ def narrow(builder: Builder, x: Value, dtype: DType) -> Value:
         return builder.astype(builder.astype(x, "i64"), f"i{width}")
     if dtype.mantissa >= 23:
         return x
+    if dtype.name == "bfloat16":
+        return builder.astype(bfloat16_bits(xp, x), "i16")
     bits, dropped = xp.bitcast(x, xp.int32), 23 - dtype.mantissa
-    if dtype.min_exponent == -126:  # bfloat16 is the top half of float32
-        half = (shift_right(xp, bits, 16) & 1) + 0x7FFF
-        return builder.astype(shift_right(xp, bits + half, 16), "i16")
 
     # Adding 2²³ steps of the format's grid at this magnitude leaves the count of steps in the low
     # bits, rounded by the addition itself. Subnormals share the grid of the least exponent.

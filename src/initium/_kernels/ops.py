@@ -90,6 +90,19 @@ def make_complex(xp: Namespace, real: Array, imaginary: Array) -> Array:
     return xp.astype(real, dtype) + xp.astype(imaginary, dtype) * 1j
 
 
+def bfloat16_bits(xp: Namespace, x: Array) -> Array:
+    """The int32 whose low half is `x` in bfloat16: the top half of float32, rounded to even."""
+    bits = xp.bitcast(x, xp.int32)
+    return shift_right(xp, bits + ((shift_right(xp, bits, 16) & 1) + 0x7FFF), 16)
+
+
+def cast(xp: Namespace, x: Array, dtype: Any) -> Array:
+    """`astype`. XLA's own cast to bfloat16 can stop a loop from vectorizing, and stall LLVM."""
+    if is_traced(xp) and dtype == xp.bfloat16:
+        return xp.bitcast(xp.astype(bfloat16_bits(xp, x), xp.uint16), dtype)
+    return xp.astype(x, dtype)
+
+
 def signed(word: int) -> int:
     """The int32 with the low 32 bits of `word`."""
     return (word + 2**31) % 2**32 - 2**31
