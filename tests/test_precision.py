@@ -124,3 +124,13 @@ def test_constants_keep_their_value():
     table = np.arange(3_000_000).reshape(1500, 2000)
     part = initium.sample(initium.constant(table), (2, 1500, 2000), region=np.s_[1, 5::2])
     assert_same_bits(part, table[5::2].astype(np.float32))
+
+
+@pytest.mark.parametrize("size", [4, 10**5])
+def test_underflow_of_a_constant_is_judged_on_the_whole_array(size):
+    values = np.full(size, -1e-9)
+    with pytest.raises(ValueError, match="does not fit dtype float16"):
+        initium.sample(initium.constant(values), size, dtype="float16")
+    values[0] = 1  # now every shard is served, also one that holds only what rounds to zero
+    shard = initium.sample(initium.constant(values), size, dtype="float16", region=np.s_[1:])
+    assert_same_bits(shard, values[1:].astype(np.float16))

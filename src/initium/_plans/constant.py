@@ -28,6 +28,7 @@ class ConstantPlan(Plan):
         sizes = zip(value.shape, shape, strict=False)
         if value.ndim > len(shape) or any(size not in (1, full) for size, full in sizes):
             raise ValueError(f"value of shape {wanted.value.shape} does not broadcast to {shape}.")
+        _check_underflow(value, self.dtype)
         box = (
             slice(kept.start, kept.stop, kept.step) if size > 1 else slice(None)
             for size, kept in zip(value.shape, self.region.ranges, strict=True)
@@ -36,9 +37,9 @@ class ConstantPlan(Plan):
         self._large = self._value.size > _CAST  # then it is rounded in pieces, twice
         if self._large:
             for index, _ in Region(tuple(map(range, self._value.shape))).chunks(_CAST):
-                cast(self._value[index], self.dtype, whole=False)
+                _rounded(self._value[index], self.dtype)
         else:
-            self._value = cast(self._value, self.dtype)
+            self._value = _rounded(self._value, self.dtype)
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
         value = np.asarray(np.squeeze(self._value, self.region.dropped))
@@ -49,14 +50,14 @@ class ConstantPlan(Plan):
         value = np.broadcast_to(value, self.shape)
 
         def copy(index: tuple[slice, ...]) -> None:
-            piece = cast(value[index], self.dtype, whole=False) if self._large else value[index]
+            piece = _rounded(value[index], self.dtype) if self._large else value[index]
             target[index] = piece.view(self._bits)
 
         share = _CAST if self._large else max(_SHARE, -(-self.size // threads))
         each(copy, [index for index, _ in self.region.chunks(share)], threads)
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
-        value = cast(self._value, self.dtype, whole=False) if self._large else self._value
+        value = _rounded(self._value, self.dtype) if self._large else self._value
         narrow = self.dtype.kind == "float" and self.dtype.itemsize < 4
         return xp.asarray(np.array(value, np.float32 if narrow else None), device=device)
 
@@ -66,11 +67,24 @@ class ConstantPlan(Plan):
         return np.dtype(f"u{self.dtype.itemsize}" if self.dtype.itemsize <= 8 else np.complex128)
 
 
-def cast(value: np.ndarray[Any, Any], dtype: DType, whole: bool = True) -> np.ndarray[Any, Any]:
-    """Round by way of the compute format, as every draw is, and refuse what would be lost.
+def cast(value: np.ndarray[Any, Any], dtype: DType) -> np.ndarray[Any, Any]:
+    """A whole array in `dtype`, or an error if it does not fit."""
+    _check_underflow(value, dtype)
+    return _rounded(value, dtype)
 
-    Single values may underflow, but not a `whole` array.
-    """
+
+def _check_underflow(value: np.ndarray[Any, Any], dtype: DType) -> None:
+    """Single values may round to zero, but not a whole array. Its extremes tell, with no copy."""
+    if value.size == 0 or dtype.kind == "integer":
+        return
+    parts = (value.real, value.imag) if value.dtype.kind == "c" else (value,)
+    peak = max((float(end) for part in parts for end in (part.min(), part.max())), key=abs)
+    if 0 < abs(peak) < dtype.tiny and _rounded(np.asarray(peak), dtype) == 0:
+        raise ValueError(f"value {peak} does not fit dtype {dtype.name}.")
+
+
+def _rounded(value: np.ndarray[Any, Any], dtype: DType) -> np.ndarray[Any, Any]:
+    """Round by way of the compute format, as every draw is, and refuse what would overflow."""
     if value.dtype.kind == "c" and dtype.kind != "complex":
         raise TypeError(f"value is complex, which dtype {dtype.name} cannot hold.")
     with np.errstate(all="ignore"):
@@ -84,7 +98,6 @@ def cast(value: np.ndarray[Any, Any], dtype: DType, whole: bool = True) -> np.nd
             result = np.where(flushed, 0, value).astype(wide).astype(numpy_dtype(dtype.name))
             back = result.astype(wide)
             lost = (np.isfinite(size) & (size > dtype.max)) | (np.isinf(size) & (back != value))
-            lost |= (back == 0) & (size > 0) & (whole and not back.any())
     if lost.any():
         raise ValueError(f"value {value[lost].flat[0]} does not fit dtype {dtype.name}.")
     return np.asarray(result)
