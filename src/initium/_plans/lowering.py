@@ -1,8 +1,9 @@
 """From a distribution and a dtype to a kernel and its parameters, or to why there is none."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,14 +65,12 @@ def bind(function: Callable[..., Array], stream: int = 0, /, **parameters: Any) 
 
 
 def lower(init: Initializer, weight: Weight, dtype: DType) -> Draw:
-    try:
+    with naming_range_errors(init, dtype):
         if dtype.kind != "complex":
             return lower_real(init.distribution(weight), weight, dtype)
         parts = enumerate(init.complex_parts(weight))
         real, imaginary = (lower_real(part, weight, dtype, number) for number, part in parts)
         return Draw(ComplexKernel(real.kernel, imaginary.kernel), real.values + imaginary.values)
-    except RangeError as error:
-        raise ValueError(f"{init} cannot be drawn in {dtype.name}: {error}") from None
 
 
 def lower_real(wanted: Distribution, weight: Weight, dtype: DType, stream: int = 0) -> Draw:
@@ -124,6 +123,14 @@ def cells(low: float = -math.inf, high: float = math.inf) -> dict[str, Any]:
 
 class RangeError(ValueError):
     """A scale that a dtype cannot hold."""
+
+
+@contextlib.contextmanager
+def naming_range_errors(init: Initializer, dtype: DType) -> Iterator[None]:
+    try:
+        yield
+    except RangeError as error:
+        raise ValueError(f"{init} cannot be drawn in {dtype.name}: {error}") from None
 
 
 def check_range(dtype: DType, scale: float, mean: float, largest: float) -> None:

@@ -11,7 +11,7 @@ from initium._compile.tiling import Axis
 from initium._kernels.ops import Array, Namespace
 from initium._kernels.threefry import Key
 from initium._plans.base import Plan
-from initium._plans.lowering import RangeError, check_range
+from initium._plans.lowering import check_range, naming_range_errors
 from initium._plans.matrices import Stack
 from initium._spec import runs
 from initium._spec.distributions import Orthogonal
@@ -29,12 +29,10 @@ class OrthogonalPlan(Plan):
         wanted = self.init.distribution(self.geometry.weights[0])
         assert isinstance(wanted, Orthogonal)
         self._gain, self._delta = wanted.gain, wanted.delta
-        try:
+        with naming_range_errors(self.init, self.dtype):
             for weight in self.geometry.weights if wanted.gain else ():
                 entry = abs(wanted.gain) / math.sqrt(max(*self._stack(weight, range(1))[:3]))
                 check_range(self.dtype, entry, 0.0, abs(wanted.gain))
-        except RangeError as error:
-            raise ValueError(f"{self.init} cannot be drawn in {self.dtype.name}: {error}") from None
         self.by_group = True  # so that no run of rows crosses from one matrix into the next
         self._placements: dict[tuple[int, ...], list[tuple[Any, ...]]] = {}
         self._needed = self._needed_matrices() if self.size else {}
