@@ -9,11 +9,13 @@ from typing import Any
 from _initium_backends import variables
 from _initium_backends.base import Backend, Target, as_written
 from _initium_backends.memory import Memory, check_fits, numpy_dtype
+from _initium_backends.shards import Sharded
 
 __all__ = [
     "FRAMEWORKS",
     "Backend",
     "Memory",
+    "Sharded",
     "Target",
     "as_written",
     "check_fits",
@@ -28,6 +30,7 @@ __all__ = [
 FRAMEWORKS = ("numpy", "torch", "jax", "tensorflow")
 _ALIASES = {"np": "numpy", "pytorch": "torch", "jax.numpy": "jax", "tf": "tensorflow"}
 _OWNERS: dict[type, Backend] = {}
+_ORDINARY: dict[type, Backend] = {}  # the types that have been filled as they are
 
 
 def find(backend: Any) -> Backend:
@@ -63,11 +66,18 @@ def owner(array: Any) -> Backend:
     return Backend(array_api_compat.array_namespace(array))
 
 
-def inspect(array: Any) -> tuple[Backend, Target]:
+def inspect(array: Any) -> tuple[Backend, Target | Sharded]:
     """The backend of an array or variable that is to be filled, and its description."""
-    if type(array) not in _OWNERS and (found := variables.inspect(array, find)):
+    backend = _ORDINARY.get(type(array))
+    if backend and not getattr(array, "__dict__", None):  # engines mark placeholders there
+        return backend, backend.inspect(array)
+    if not backend and (found := variables.inspect(array, find)):
         return found
     backend = owner(array)
+    if backend.name == "torch" and (sharded := _dtensor().inspect(array)):
+        return backend, sharded
+    if backend.name:
+        _ORDINARY[type(array)] = backend
     return backend, backend.inspect(array)
 
 
@@ -97,6 +107,11 @@ def _named(text: str) -> Backend:
         )
     backend: Backend = importlib.import_module(f"{__name__}.{name}").BACKEND
     return backend
+
+
+@functools.cache
+def _dtensor() -> Any:
+    return importlib.import_module(f"{__name__}.dtensor")
 
 
 def _unknown(backend: Any) -> ValueError:

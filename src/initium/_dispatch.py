@@ -1,10 +1,11 @@
 """`sample` and `fill`: check the arguments, then hand a plan and its keys to a route."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import _initium_backends as backends
-from initium import _plans, _routes, _seeds
+from initium import _plans, _routes, _seeds, _shards
 from initium._spec import arguments, dtypes, keys
 from initium._spec import region as regions
 from initium._spec.initializer import Initializer, check_initializer
@@ -73,6 +74,9 @@ def fill(
     `layout`, `seed` and `name` are as for `sample`. With `region` alone, only that part of `array`
     is written. With `shape` too, `array` is a shard: it holds `region` of a weight of that shape.
 
+    A PyTorch `DTensor` counts as the whole array, and each rank writes only what it holds. Unless
+    `seed` is an integer, all ranks of its mesh must make the call, and take the first one's key.
+
     >>> import numpy as np
     >>> from initium import ones
     >>> fill(np.zeros(4), ones(), region=slice(1, 3)).tolist()
@@ -86,6 +90,13 @@ def fill(
         raise ValueError(
             f"array has shape {target.shape}, but the region of shape {whole} has {plan.shape}."
         )
+    if isinstance(target, backends.Sharded):
+        drawn = _keys(plan, seed, name, engine)
+        if plan.init.random and not hasattr(seed, "__index__"):  # generators differ among ranks
+            drawn = _shards.agreed(drawn, target)
+        part = functools.partial(prepare, init, whole, layout, name, dtype=target.dtype)
+        _shards.write(plan, part, drawn, engine, array, target, in_place=shape is None)
+        return array
     if target.memory is not None and plan.size:
         target.memory.check_disjoint(target.shape, plan.dtype.itemsize)
     place = box if shape is None else None

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from initium._spec import arguments
@@ -35,6 +35,32 @@ class Region(NamedTuple):
             ranges = tuple(kept[cut] for kept, cut in zip(self.ranges, box, strict=True))
             index = tuple(cut for axis, cut in enumerate(box) if axis not in self.dropped)
             yield index, Region(ranges, self.dropped)
+
+    def take(self, inner: Sequence[range]) -> "Region":
+        """A box within this region, given by its positions on each axis that is not dropped."""
+        cuts = (slice(cut.start, cut.stop, cut.step) for cut in inner)
+        axes = enumerate(self.ranges)
+        ranges = tuple(kept if axis in self.dropped else kept[next(cuts)] for axis, kept in axes)
+        return Region(ranges, self.dropped)
+
+    def overlaps(self, held: Sequence[Sequence[range]]) -> Iterator[tuple["Region", "Region"]]:
+        """The boxes of this region that a shard holds: each in the weight, and in the shard.
+
+        On each axis the shard stores the stretches `held`, one after another.
+        """
+        axes = [list(_overlaps(*axis)) for axis in zip(self.ranges, held, strict=True)]
+        for box in itertools.product(*axes):
+            yield Region(tuple(pair[0] for pair in box)), Region(tuple(pair[1] for pair in box))
+
+
+def _overlaps(kept: range, spans: Sequence[range]) -> Iterator[tuple[range, range]]:
+    stored = 0
+    for span in spans:
+        first, stop = (len(range(kept.start, end, kept.step)) for end in (span.start, span.stop))
+        if both := kept[first:stop]:
+            shift = stored - span.start
+            yield both, range(both.start + shift, both[-1] + 1 + shift, both.step)
+        stored += len(span)
 
 
 def parse(region: Any, shape: tuple[int, ...]) -> Region:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch.compiler import is_compiling
 
+from _initium_backends.dtensor import is_dtensor
 from initium._adapters.torch import context, eager, graph
 
 _CONSTANTS = frozenset({"constant_", "ones_", "zeros_"})  # PyTorch writes them at memory speed
@@ -22,7 +23,12 @@ def call(
     """Fill `tensor` as `function` does with `arguments`, and return it."""
     if context.transformers_skips(tensor):
         return tensor
+    if type(tensor) not in context.PLAIN_TENSORS and is_dtensor(tensor):
+        sharded = torch.compiler.disable(eager.sharded) if is_compiling() else eager.sharded
+        return sharded(function, tensor, arguments, generator, seed, name, layout)
     if seed is None and name is None and layout is None and function in eager.BUILTINS:
+        if function in _CONSTANTS:
+            return eager.builtin(function, tensor, arguments, generator)
         return _as_builtin(function, tensor, arguments, generator)
     compiling = is_compiling()
     if (compiling or context.recorded()) and graph.accepts(generator, seed):
@@ -32,8 +38,6 @@ def call(
 
 
 def _as_builtin(function: str, tensor: Any, arguments: tuple[Any, ...], generator: Any) -> Any:
-    if function in _CONSTANTS:
-        return eager.builtin(function, tensor, arguments, generator)
     if not is_compiling():
         # PyTorch's eye_ is as quick as a constant, but does not compile on a parameter.
         if function == "eye_" or context.overridden(tensor) or context.recorded():

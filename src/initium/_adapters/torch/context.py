@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.overrides import _get_current_function_mode_stack, has_torch_function_unary
 from torch.utils._device import DeviceContext
 
@@ -33,6 +34,11 @@ def overridden(tensor: Any) -> bool:
     return has_torch_function_unary(tensor) and any(
         type(mode) is not DeviceContext for mode in _get_current_function_mode_stack()
     )
+
+
+def holds_no_values(tensor: Any) -> bool:
+    """Whether a tensor, or the one that it wraps, is meta or fake."""
+    return bool(tensor.is_meta or is_fake(tensor))
 
 
 recorded = BACKEND.tracing

@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from initium._adapters.torch import schemes
+from _initium_backends.dtensor import placeholder
+from initium._adapters.torch import context, schemes
 from initium._dispatch import fill, prepare
 
 # Taken now, so that a program may assign our functions into `torch.nn.init`. One that is already
@@ -17,6 +18,8 @@ BUILTINS = {
 
 
 def builtin(function: str, tensor: Any, arguments: tuple[Any, ...], generator: Any) -> Any:
+    if reason := placeholder(tensor):  # PyTorch would skip it, or take its fans from a shard
+        raise ValueError(f"tensor {reason}")
     original = BUILTINS[function] or getattr(torch.nn.init, function)
     if generator is None:
         return original(tensor, *arguments)
@@ -56,6 +59,29 @@ def portable(
         prepare(init, tuple(tensor.shape), layout, name, None, tensor.dtype)
         return tensor
     return fill(tensor, init, layout=layout, seed=seed, name=name)
+
+
+def sharded(
+    function: str,
+    tensor: Any,
+    arguments: tuple[Any, ...],
+    generator: Any,
+    seed: Any,
+    name: str | None,
+    layout: Any,
+) -> Any:
+    """Any call on a DTensor. None goes to PyTorch, whose values change with the sharding."""
+    init, stored = schemes.translate(function, tensor.ndim, layout, arguments)
+    if context.holds_no_values(tensor):
+        return tensor
+    if tensor.dtype.is_complex and is_builtin(function, seed, name, layout):
+        init = schemes.as_torch_draws_complex(init)
+    return fill(tensor, init, layout=stored, seed=_source(generator, seed), name=name)
+
+
+def is_builtin(function: str, seed: Any, name: str | None, layout: Any) -> bool:
+    """Whether `torch.nn.init` would also take the call."""
+    return seed is None and name is None and layout is None and function in BUILTINS
 
 
 def _source(generator: Any, seed: Any) -> Any:

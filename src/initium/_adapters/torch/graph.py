@@ -60,7 +60,7 @@ def _run(
     arguments = tuple(next(values[slot]) if type(slot) is int else slot for slot in slots)
     layout = Layout(**layout) if isinstance(layout, dict) else layout
     seed = halves[0] * 2**32 + halves[1] if halves else None
-    if seed is None and name is None and layout is None and function in eager.BUILTINS:
+    if eager.is_builtin(function, seed, name, layout):
         eager.like_builtin(function, tensor, arguments, None)
     else:
         eager.portable(function, tensor, arguments, None, seed, name, layout)
