@@ -79,6 +79,9 @@ def random_layout(rng, scheme):
             spellings = [count, labels] if equal else [sizes, dict(zip(labels, sizes, strict=True))]
             options |= {"blocks": rng.choice(spellings), "interleave": turns}
             shape[roles.index("out")] = sum(sizes)
+    if roles.count("in") == 1 and not kernels and "groups" not in options and rng.random() < 0.7:
+        options["channels_last"] = rng.randint(2, 5)
+        shape[roles.index("in")] *= options["channels_last"]
     return tuple(shape), Layout(roles, **options)
 
 

@@ -43,6 +43,7 @@ def locate(
     transposed=False,
     stride=1,
     flipped=False,
+    channels_last=1,
 ):
     """The place of the stored element `index`. The options are those of `Layout`."""
     roles = _roles(axes, len(shape))
@@ -69,6 +70,8 @@ def locate(
         earlier = sum(sizes[:block]) * _flatten(rest)[1]
 
     (out, outs), (in_, ins) = _flatten(out_axes), _flatten(in_axes)
+    pixel, channel = divmod(in_, channels_last)
+    in_ = channel * (ins // channels_last) + pixel
     if group_axis is None:
         first = next((role for role in roles if role != "batch"), None)
         group_axis = "in" if transposed and first == "in" else "out"

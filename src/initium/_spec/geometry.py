@@ -69,6 +69,7 @@ class Geometry:
                 f"{len(batch_axes)} batch axes."
             )
         self._check_groups()
+        self._check_channels()
         self.blocks = self._blocks()
         # Rows advance by one step along an unnamed batch axis only while all blocks share a key
         # or a size. Otherwise each slice becomes a part of its own, as a named one always does.
@@ -98,6 +99,13 @@ class Geometry:
             raise ValueError(
                 f'groups={groups} does not divide the "{role}" axis of shape {self.shape}, which '
                 f'has {size}. If the "{other}" axis runs over all groups, use group_axis="{other}".'
+            )
+
+    def _check_channels(self) -> None:
+        if self.size("in") % self.layout.channels_last:
+            raise ValueError(
+                f'channels_last={self.layout.channels_last} does not divide the "in" axis of shape '
+                f"{self.shape}, which has {self.size('in')}. Give the flattened image's channels."
             )
 
     def _blocks(self) -> list[Block]:

@@ -31,6 +31,8 @@ class Layout:
         transposed: The layer is a transposed convolution.
         stride: The convolution's stride. It divides the fan-in of a transposed one.
         flipped: The kernel axes are stored in reverse, relative to PyTorch.
+        channels_last: The `in` axis of this dense weight is a flattened channels-last image with
+            this many channels. It gets the values of a layer that flattens channels first.
 
     >>> Layout("out in ...", groups=4)
     Layout('out in ...', groups=4)
@@ -44,6 +46,7 @@ class Layout:
     transposed: bool = False
     stride: int | tuple[int, ...] = 1
     flipped: bool = False
+    channels_last: int = 1  # with one channel the two orders are the same
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class Layout:
         transposed: bool = False,
         stride: int | Sequence[int] = 1,
         flipped: bool = False,
+        channels_last: int = 1,
     ) -> None:
         words = _words(axes)
         if group_axis is None:
@@ -70,6 +74,7 @@ class Layout:
             transposed=arguments.flag("transposed", transposed),
             stride=strides[0] if len(strides) == 1 else strides,
             flipped=arguments.flag("flipped", flipped),
+            channels_last=arguments.integer("channels_last, a number of channels,", channels_last),
         )
         if self.groups > 1 and self.group_axis not in words:
             raise ValueError(f'groups need an "{self.group_axis}" axis in layout "{self.axes}".')
@@ -79,6 +84,12 @@ class Layout:
             raise ValueError(f'blocks divide an "out" axis, and layout "{self.axes}" has none.')
         if self.blocks is not None and self.groups > 1:
             raise ValueError("A layout takes blocks or groups, not both.")
+        dense = [word for word in words if word not in ("out", "batch")] == ["in"]
+        if self.channels_last > 1 and (self.groups > 1 or not dense):
+            raise ValueError(
+                'channels_last is for the dense layer after a flatten: one "in" axis, no kernel '
+                f'axes and no groups, as in Layout("in out", channels_last=16). Got {self}.'
+            )
 
     def roles(self, shape: tuple[int, ...]) -> tuple[str, ...]:
         """One word for each axis of `shape`, with `...` expanded."""

@@ -37,7 +37,7 @@ class Box(NamedTuple):
 def runs(geometry: Geometry, region: tuple[range, ...], by_group: bool) -> list[list[Run]]:
     """The runs of each axis of a non-empty region. `out` is right only with `by_group`."""
     return [
-        [cut for run in _axis_runs(geometry, axis, by_group) if (cut := _cut(run, kept))]
+        [cut for run in _axis_runs(geometry, axis, kept, by_group) if (cut := _cut(run, kept))]
         for axis, kept in enumerate(region)
     ]
 
@@ -49,7 +49,8 @@ def boxes(geometry: Geometry, axes: list[list[Run]]) -> Iterator[Box]:
         yield Box(part, tuple(map(sum, zip(*starts, strict=True))), combination)
 
 
-def _axis_runs(geometry: Geometry, axis: int, by_group: bool) -> list[Run]:
+def _axis_runs(geometry: Geometry, axis: int, kept: range, by_group: bool) -> list[Run]:
+    """Runs that cover at least the positions `kept`."""
     layout, role, size = geometry.layout, geometry.roles[axis], geometry.shape[axis]
     weight = geometry.weights[0]
     if axis in geometry.part_axes:
@@ -67,43 +68,48 @@ def _axis_runs(geometry: Geometry, axis: int, by_group: bool) -> list[Run]:
     }[role]
     if role == "kernel" and layout.flipped:
         return [Run(range(size), 0, _times(step, size - 1), _times(step, -1))]
+    if role == "in" and (channels := layout.channels_last) > 1:
+        return _grid(kept, range(channels), channels, step, _times(step, size // channels), 0)
     if axis == peers[0] and role == "out" and layout.blocks is not None:
         turns, found, first = layout.interleave, [], 0
         for part, block in enumerate(geometry.blocks):
             share = block.size // turns
-            found += _grid(first, turns, size // turns, _times(step, share), share, step, part)
+            stretch = range(first, first + share)
+            found += _grid(kept, stretch, size // turns, _times(step, share), step, part)
             first += share
         return found
     # Rows run straight through the groups of an out axis; only `out` starts over in each.
     grouped = axis == peers[0] and role == layout.group_axis and layout.groups > 1
     if grouped and (by_group or role == "in"):
         share = size // layout.groups
-        return _grid(0, layout.groups, share, (weight.outputs, 0, 0), share, step, 0)
+        return _grid(kept, range(share), share, (weight.outputs, 0, 0), step, 0)
     return [Run(range(size), 0, _ZERO, step)]
 
 
 def _grid(
-    first: int, count: int, period: int, leap: Vector, length: int, step: Vector, part: int
+    kept: range, stretch: range, period: int, leap: Vector, step: Vector, part: int
 ) -> list[Run]:
-    """`count` stretches of `length` positions, `period` apart, as few runs as possible."""
-    if count <= length:
-        starts = range(first, first + count * period, period)
-        return [
-            Run(range(s, s + length), part, _times(leap, i), step) for i, s in enumerate(starts)
-        ]
-    stop = first + count * period
-    return [Run(range(first + i, stop, period), part, _times(step, i), leap) for i in range(length)]
+    """A stretch that recurs every `period`, as few runs as possible: along it, or across it."""
+    turns = range(kept[0] // period, kept[-1] // period + 1)
+    if len(turns) <= len(stretch):
+        shifted = (range(stretch.start + i * period, stretch.stop + i * period) for i in turns)
+        return [Run(at, part, _times(leap, i), step) for i, at in zip(turns, shifted, strict=True)]
+    stop = turns.stop * period
+    return [Run(range(s, stop, period), part, _times(step, i), leap) for i, s in enumerate(stretch)]
 
 
 def _cut(run: Run, kept: range) -> Run | None:
     """The share of `run` that lies in `kept`, with positions counted within `kept`."""
-    skipped = max(0, -((kept.start - run.at.start) // kept.step))
-    first = next((i for i in kept[skipped : skipped + run.at.step] if i in run.at), None)
-    if first is None:
-        return None
-    period = math.lcm(run.at.step, kept.step)
+    divisor, period = math.gcd(run.at.step, kept.step), math.lcm(run.at.step, kept.step)
+    gap, stride = run.at.start - kept.start, period // kept.step
+    # The two meet at every `stride`-th position of `kept`, if at all (Chinese remainder theorem).
+    meeting = gap // divisor * pow(kept.step // divisor, -1, stride)
+    skipped = max(0, -(-gap // kept.step))
+    position = skipped + (meeting - skipped) % stride
+    first = kept.start + position * kept.step
     count = len(range(first, min(run.at.stop, kept.stop), period))
-    position, stride = kept.index(first), period // kept.step
+    if gap % divisor or not count:
+        return None
     passed = _times(run.step, run.at.index(first))
     return Run(
         range(position, position + count * stride, stride),
