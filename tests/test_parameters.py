@@ -246,7 +246,7 @@ def test_the_names_are_frozen():
         group.weight group.bias act.weight head.weight head.bias
     """
     init = initium.normal(std=1)
-    params = flat(parameters(MODEL, rules={"*": init}, seed=3, backend="torch"))
+    params = flat(parameters(MODEL, rules={"*": init, "gru.rec*": init}, seed=3, backend="torch"))
     assert sorted(params) == sorted(expected.split())
     for name, array in params.items():
         layout = {1: "out", 2: "out out" if "norm" in name else "out in"}.get(array.ndim)
@@ -421,7 +421,7 @@ ZEROS = initium.zeros()
             ValueError,
             "share .*a.input.z.weight",
         ),
-        (lambda: parameters(FC, "matlib"), ValueError, "recipe must be one of matlab"),
+        (lambda: parameters(FC, "matlib"), ValueError, "recipe must be one of torch"),
         (lambda: parameters(FC, initium.he_normal), TypeError, r"factory: he_normal\(\)"),
         (lambda: parameters(FC, {"*": ZEROS}), TypeError, "Pass patterns as rules="),
         (lambda: parameters(FC, Recipe()), ValueError, '"fc.weight" has no initializer'),

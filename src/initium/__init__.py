@@ -30,11 +30,14 @@ from initium._spec.structured import (
 )
 
 if TYPE_CHECKING:
-    from initium import layers
+    from initium import layers, presets, testing
     from initium._models.convert import convert
+    from initium._models.initialize import initialize, initialized
     from initium._models.parameter import Parameter
-    from initium._models.recipe import Recipe
+    from initium._models.plan import plan
+    from initium._models.recipe import Recipe, keep
     from initium._models.sets import parameters
+    from initium._models.slots import Slot, register_layer
 
 __version__ = "0.1.0"
 
@@ -50,6 +53,7 @@ __all__ = [
     "Layout",
     "Parameter",
     "Recipe",
+    "Slot",
     "constant",
     "convert",
     "delta_orthogonal",
@@ -63,9 +67,12 @@ __all__ = [
     "he_normal",
     "he_uniform",
     "identity",
+    "initialize",
+    "initialized",
     "initializer",
     "kaiming_normal",
     "kaiming_uniform",
+    "keep",
     "layers",
     "lecun_normal",
     "lecun_uniform",
@@ -73,8 +80,12 @@ __all__ = [
     "ones",
     "orthogonal",
     "parameters",
+    "plan",
+    "presets",
+    "register_layer",
     "sample",
     "sparse",
+    "testing",
     "truncated_normal",
     "uniform",
     "unit_forget_gate",
@@ -88,9 +99,17 @@ __all__ = [
 _LAZY = {
     "Parameter": "_models.parameter",
     "Recipe": "_models.recipe",
+    "Slot": "_models.slots",
     "convert": "_models.convert",
+    "initialize": "_models.initialize",
+    "initialized": "_models.initialize",
+    "keep": "_models.recipe",
     "layers": "layers",
     "parameters": "_models.sets",
+    "plan": "_models.plan",
+    "presets": "presets",
+    "register_layer": "_models.slots",
+    "testing": "testing",
 }
 
 if not TYPE_CHECKING:  # a type checker would take any misspelt name for a lazy one

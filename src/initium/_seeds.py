@@ -9,7 +9,8 @@ import numpy as np
 from _initium_backends import Backend, key_of
 from initium._kernels import threefry
 from initium._spec import keys
-from initium._spec.geometry import Part
+from initium._spec.geometry import Geometry, Part
+from initium._spec.layout import Layout
 
 
 class Keys(NamedTuple):
@@ -57,6 +58,24 @@ def derive(seed: Any, name: str | None, parts: Sequence[Part], backend: Backend)
         return Keys(bits)
     salted = Keys(bits, source)
     return Keys(salted.known(source)) if isinstance(source, np.ndarray) else salted
+
+
+def settle(seed: Any, backend: Backend) -> Any:
+    """One seed for many weights. A generator moves on once, so their order does not matter."""
+    if type(seed) is int or hasattr(seed, "shape"):  # a JAX key is a value too
+        return seed
+    found = _one_key(seed, backend)
+    return seed if found.words is not None else found.bits[0]
+
+
+def identity(seed: Any, backend: Backend) -> int | None:
+    """Check a settled seed, and give a number that tells it from others; None while traced."""
+    found = _one_key(seed, backend)
+    return found.bits[0] if found.words is None else None
+
+
+def _one_key(seed: Any, backend: Backend) -> Keys:
+    return derive(seed, "model", Geometry(Layout(""), ()).parts, backend)
 
 
 def _from_system(backend: Backend) -> int:

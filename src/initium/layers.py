@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from initium._models.parameter import Parameter, Role
+from initium._models.parameter import Parameter, Role, changed
 from initium._models.storage import Storage, stored_shape
 from initium._models.tree import Layer
 from initium._spec import arguments
@@ -67,7 +67,7 @@ class Conv(Layer):
         _check_divides(self, "groups", "inputs", "outputs")
 
     def _layout(self, storage: Storage) -> Layout:
-        return _with(storage.kernel, groups=self.groups)
+        return changed(storage.kernel, groups=self.groups)
 
     def _describe(self, name: str, storage: Storage) -> Any:
         bias: Role | None = "bias" if self.bias else None
@@ -89,7 +89,7 @@ class ConvTranspose(Conv):
         vars(self)["stride"] = stride * (rank // len(stride))
 
     def _layout(self, storage: Storage) -> Layout:
-        return _with(storage.transposed_kernel, groups=self.groups, stride=self.stride)
+        return changed(storage.transposed_kernel, groups=self.groups, stride=self.stride)
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class GRU(Layer):
     recurrent_bias: bool = False
 
     def _describe(self, name: str, storage: Storage) -> Any:
-        second: Role | None = "bias" if self.recurrent_bias else None
+        second: Role | None = "recurrent_bias" if self.recurrent_bias else None
         return _cell(self, name, storage, "rzn", "bias" if self.bias else None, second)
 
 
@@ -272,7 +272,7 @@ def _affine(
     found = {"weight": Parameter(f"{name}.weight", role, shape, layout)}
     if bias:
         along = Layout("out", blocks=layout.blocks)
-        found["bias"] = Parameter(f"{name}.bias", bias, (outputs,), along, found["weight"])
+        found["bias"] = Parameter(f"{name}.bias", bias, (outputs,), along)
     return found
 
 
@@ -284,7 +284,7 @@ def _cell(
     bias: Role | None,
     second: Role | None,
 ) -> dict[str, Any]:
-    layout, width = _with(storage.matrix, blocks=gates), len(gates) * cell.hidden
+    layout, width = changed(storage.matrix, blocks=gates), len(gates) * cell.hidden
     return {
         "input": _affine(f"{name}.input", "rnn_input", bias, layout, cell.inputs, width),
         "recurrent": _affine(f"{name}.recurrent", "recurrent", second, layout, cell.hidden, width),
@@ -294,10 +294,6 @@ def _cell(
 def _elementwise(name: str, shape: tuple[int, ...], **roles: Role) -> dict[str, Parameter]:
     layout = Layout(["out"] * len(shape))
     return {key: Parameter(f"{name}.{key}", role, shape, layout) for key, role in roles.items()}
-
-
-def _with(layout: Layout, **options: Any) -> Layout:
-    return Layout(**layout.to_config(), **options)
 
 
 def _check_divides(layer: Layer, divisor: str, *sizes: str) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import _initium_backends as backends
+from initium._models.faults import naming
 from initium._models.parameter import Parameter
-from initium._models.sets import naming
 from initium._models.storage import Storage, storage_of
 from initium._models.tree import describe_layers, walk
 from initium._plans.constant import cast

@@ -1,37 +1,63 @@
-"""`Recipe`: which initializer each parameter gets."""
+"""`Recipe`: an initializer for each role, and rules that override it."""
 
-import difflib
+import enum
 import inspect
-from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from initium._models.parameter import ROLES, Parameter
-from initium._models.presets import NEUTRAL, PRESETS, WEIGHTS, Choice
+from initium._models.parameter import BIASES, ROLES, WEIGHTS, Parameter
 from initium._spec import arguments
+from initium._spec.basic import constant, ones, zeros
 from initium._spec.initializer import Initializer
-
-Rules: TypeAlias = Mapping[str, Choice]
-RecipeLike: TypeAlias = "Recipe | Initializer | str"
+from initium._spec.scaling import fan_in_uniform
 
 
-class Decision(NamedTuple):
-    """The initializer of each logical weight of a parameter, in the order of its `part_names`."""
+class Keep(enum.Enum):
+    """The type of `keep`, which stands for an initializer that leaves the values as they are."""
 
-    parameter: Parameter
-    inits: tuple[Initializer, ...]
+    keep = "keep"
+
+    def __repr__(self) -> str:
+        return "keep"
+
+
+keep = Keep.keep
+
+Choice: TypeAlias = Initializer | Keep | Callable[[Parameter], Initializer | Keep]
+Rules: TypeAlias = Mapping[Any, Choice]
+RecipeLike: TypeAlias = "Recipe | Initializer | Keep | str"
+
+
+class Option(NamedTuple):
+    """A choice, what a plan calls it, and how many recipes lie beneath the one that made it."""
+
+    choice: Choice
+    source: str
+    level: int = 0
+
+
+_NEUTRAL: Mapping[str, Choice] = {
+    **dict.fromkeys((*BIASES, "offset", "scale_delta", "running_mean", "count"), zeros()),
+    **dict.fromkeys(("scale", "running_var"), ones()),
+    "slope": constant(0.25),
+    "lora_random": fan_in_uniform(),
+    "lora_zero": zeros(),
+}
 
 
 class Recipe:
-    """An initializer for each role, and rules that override it by name.
+    """An initializer for each role, and rules that override it by name or by type of layer.
 
-    In place of an initializer, a role or rule may have a function from a `Parameter` to one.
+    In place of an initializer there may be `keep`, or a function from a `Parameter` to either.
 
     Args:
-        base: What to start from: a preset's name, another recipe, or one initializer for all
-            weights. Without it biases are zero, norms are neutral, and weights have no default.
-        rules: Glob patterns on logical names, each with its initializer. A rule beats a role, a
-            later rule an earlier one, and these rules those of `base`.
+        base: What to start from: a preset's name, another recipe, one initializer for all weights,
+            or `keep` for everything. Without it biases are zero, norms are neutral, and weights
+            have no default.
+        rules: An initializer for each key. A key is a glob on logical names; or a type of layer,
+            which stands for the weights in it; or a tuple of types and globs, which stands for the
+            arrays of those names in such layers. A rule beats a role, a later rule an earlier one,
+            and these rules those of `base`.
         **roles: The initializer of a role, as in `conv=he_normal()`.
 
     >>> from initium import he_normal, zeros
@@ -42,49 +68,22 @@ class Recipe:
     def __init__(
         self, base: "RecipeLike | None" = None, *, rules: Rules | None = None, **roles: Choice
     ) -> None:
-        if not isinstance(rules, Mapping | None) or not all(
-            isinstance(pattern, str) for pattern in rules or ()
-        ):
+        if not isinstance(rules, Mapping | None) or not all(map(_is_key, rules or ())):
             raise TypeError(
-                f'rules must map patterns to initializers, as in {{"*.bias": zeros()}}: {rules!r}.'
+                "rules must map patterns or types of layer to initializers, as in "
+                f'{{"*.bias": zeros()}}: {rules!r}.'
             )
-        own_rules = {key: _choice(f'rule "{key}"', value) for key, value in (rules or {}).items()}
-        own_roles: dict[str, Choice] = {
-            arguments.choice("role", role, ROLES): _choice(role, value)
-            for role, value in roles.items()
+        own_rules = {key: _choice(f"rule {spelled(key)}", x) for key, x in (rules or {}).items()}
+        own_roles = {
+            arguments.choice("role", key, ROLES): _choice(key, x) for key, x in roles.items()
         }
         self._arguments = base, own_rules, own_roles
-        self._roles: dict[str, Choice] = {**_roles_of(base), **own_roles}
-        self._rule_sets: list[Rules] = [*getattr(base, "_rule_sets", ()), own_rules]
-
-    def decide(self, parameters: Sequence[Parameter]) -> list[Decision]:
-        """The initializers of these parameters, or one error that lists everything amiss."""
-        decisions, uncovered = [], []
-        matched: set[tuple[int, str]] = set()
-        won: set[tuple[int, str]] = set()
-        for parameter in parameters:
-            inits = []
-            for name in parameter.part_names:
-                choice = self._roles.get(parameter.role or "")
-                for level, rules in enumerate(self._rule_sets):
-                    if hits := [key for key in rules if _matches(key, name, parameter.name)]:
-                        matched.update((level, key) for key in hits)
-                        won.add((level, hits[-1]))
-                        choice = rules[hits[-1]]
-                if choice is None:
-                    uncovered.append(f'"{name}" has no initializer. Add rules={{"{name}": ...}}.')
-                else:
-                    inits.append(_applied(choice, parameter))
-            decisions.append(Decision(parameter, tuple(inits)))
-        idle = [
-            _hidden(key) if (level, key) in matched else _unmatched(key, parameters)
-            for level, rules in enumerate(self._rule_sets)
-            for key in rules
-            if (level, key) not in won
-        ]
-        if faults := [*idle, *uncovered]:
-            raise ValueError("\n".join(faults))
-        return decisions
+        self.roles: dict[str | None, Option]
+        self.rule_sets: list[Rules]
+        self.roles, self.rule_sets = _inherited(base)
+        self.rule_sets.append(own_rules)
+        for role, choice in own_roles.items():
+            self.roles[role] = Option(choice, role, len(self.rule_sets))
 
     def __repr__(self) -> str:
         base, rules, roles = self._arguments
@@ -93,26 +92,44 @@ class Recipe:
         return f"Recipe({', '.join(words if base is None else [repr(base), *words])})"
 
 
-def _roles_of(base: Any) -> Mapping[str, Choice]:
-    if base is None:
-        return NEUTRAL
+def spelled(key: Any) -> str:
+    if isinstance(key, tuple):
+        return f"({', '.join(map(spelled, key))})"
+    return f'"{key}"' if isinstance(key, str) else key.__name__
+
+
+def _inherited(base: Any) -> tuple[dict[str | None, Option], list[Rules]]:
     if isinstance(base, Recipe):
-        return base._roles
-    if isinstance(base, Initializer):
-        return {**NEUTRAL, **dict.fromkeys(WEIGHTS, base)}
+        return dict(base.roles), list(base.rule_sets)
     if isinstance(base, str):
-        return PRESETS[arguments.choice("recipe", base, PRESETS)]
-    raise TypeError(
-        f"recipe must be a preset's name, a Recipe or an initializer, got {base!r}.{_hint(base)}"
-    )
+        from initium._models.presets import PRESETS  # which are recipes themselves
+
+        name = arguments.choice("recipe", base, PRESETS)
+        roles, rule_sets = _inherited(PRESETS[name]())
+        return {role: x._replace(source=f"{name} {role}") for role, x in roles.items()}, rule_sets
+    if base is keep:
+        return dict.fromkeys((*ROLES, None), Option(keep, "recipe")), []
+    if base is not None and not isinstance(base, Initializer):
+        raise TypeError(
+            "recipe must be a preset's name, a Recipe or an initializer, "
+            f"got {base!r}.{_hint(base)}"
+        )
+    choices = {**_NEUTRAL, **dict.fromkeys(WEIGHTS if base else (), base)}
+    return {role: Option(choice, role) for role, choice in choices.items() if choice}, []
+
+
+def _is_key(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return bool(key) and all(isinstance(item, str | type) for item in key)
+    return isinstance(key, str | type)
 
 
 def _choice(argument: str, value: Any) -> Choice:
-    if isinstance(value, Initializer) or _takes_parameter(value):
+    if isinstance(value, Initializer | Keep) or _takes_parameter(value):
         choice: Choice = value
         return choice
     raise TypeError(
-        f"{argument} must be an initializer, or a function from a Parameter to one; "
+        f"{argument} must be an initializer, keep, or a function from a Parameter to one; "
         f"got {value!r}.{_hint(value)}"
     )
 
@@ -129,25 +146,3 @@ def _hint(value: Any) -> str:
     if isinstance(value, Mapping):
         return " Pass patterns as rules=."
     return f" Call the factory: {value.__name__}()." if inspect.isfunction(value) else ""
-
-
-def _applied(choice: Choice, parameter: Parameter) -> Initializer:
-    init = choice if isinstance(choice, Initializer) else choice(parameter)
-    if not isinstance(init, Initializer):
-        raise TypeError(f'{choice!r} must return an initializer for "{parameter.name}": {init!r}.')
-    return init
-
-
-def _matches(pattern: str, *names: str) -> bool:
-    forms = {pattern, pattern.removeprefix("*.")}
-    return any(name == form or fnmatchcase(name, form) for name in names for form in forms)
-
-
-def _hidden(pattern: str) -> str:
-    return f'Later rules override all that rule "{pattern}" matches. Move it after them.'
-
-
-def _unmatched(pattern: str, parameters: Sequence[Parameter]) -> str:
-    names = [parameter.name for parameter in parameters]
-    nearest = ", ".join(f'"{x}"' for x in difflib.get_close_matches(pattern, names, cutoff=0))
-    return f'Rule "{pattern}" matches no parameter. The nearest names are: {nearest}.'

@@ -1,14 +1,17 @@
 """`parameters`: the arrays of a model that is written as a plain function."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import _initium_backends as backends
-from initium._dispatch import prepare, sample
-from initium._models.recipe import Decision, Recipe, RecipeLike, Rules
+from initium._dispatch import sample
+from initium._models import faults, writes
+from initium._models.decisions import decide
+from initium._models.entries import Entry
+from initium._models.model import Model
+from initium._models.recipe import Recipe, RecipeLike, Rules
 from initium._models.storage import storage_of
 from initium._models.tree import describe_layers, walk
+from initium._seeds import settle
 from initium._spec import dtypes
 
 
@@ -42,34 +45,20 @@ def parameters(
     engine.dtype(dtype.name)
     engine.device(device)
     nested, flat = describe_layers(layers, storage_of(engine))
-    decisions = Recipe(recipe, rules=rules).decide(flat)
-    for parameter, inits in decisions:
-        with naming(parameter.name):
-            for init in dict.fromkeys(inits):
-                prepare(init, parameter.shape, parameter.layout, parameter.name, None, dtype.name)
-    options = {"seed": seed, "dtype": dtype.name, "device": device}
-    arrays = {one.parameter.name: _draw(one, engine, options) for one in decisions}
+    entries = [Entry(one.name, one.role, one.shape, one.layout) for one in flat]
+    for entry in entries:
+        entry.stored.dtype = dtype.name
+    decisions = decide(Recipe(recipe, rules=rules), Model(entries))
+    faults.report(
+        f'"{one.array.entry.name}" has no values to keep.' for one in decisions if None in one.inits
+    )
+    writes.check(decisions)
+    options: dict[str, Any] = {"backend": engine, "dtype": dtype.name, "device": device}
+    options["seed"] = settle(seed, engine)
+    arrays = {
+        one.name: sample(
+            writes.whole(inits), one.shape, layout=one.layout, name=one.name, **options
+        )
+        for (_, one, _), inits, _ in decisions
+    }
     return walk(lambda _, parameter: arrays[parameter.name], nested)
-
-
-@contextlib.contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Say which array an error is about."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f'"{name}": {error}') from error
-
-
-def _draw(decision: Decision, engine: backends.Backend, options: dict[str, Any]) -> Any:
-    parameter, inits = decision
-    options = {**options, "layout": parameter.layout, "name": parameter.name, "backend": engine}
-    if len(set(inits)) == 1:
-        return sample(inits[0], parameter.shape, **options)
-    # A rule singles out a gate. Declared layers keep their blocks side by side.
-    axis, blocks = parameter.geometry.axes("out")[0], []
-    for init, weight in zip(inits, parameter.geometry.weights, strict=True):
-        region = (*[slice(None)] * axis, slice(weight.span.start, weight.span.stop))
-        blocks.append(sample(init, parameter.shape, region=region, **options))
-    return engine.xp.concat(blocks, axis=axis)

@@ -1,7 +1,6 @@
 """Nested dicts and lists of layers or arrays, and the dotted names of their leaves."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -58,9 +57,6 @@ def describe_layers(layers: Any, storage: Storage) -> tuple[Any, list[Parameter]
     nested = walk(describe, layers)
     flat: list[Parameter] = []
     walk(lambda _, parameter: flat.append(parameter), nested)
-    counts = Counter(name for one in flat for name in {one.name, *one.part_names})
-    if shared := sorted(name for name, count in counts.items() if count > 1):
-        raise ValueError(f"Two parameters would share each of the names {shared}. Rename a layer.")
     return nested, flat
 
 

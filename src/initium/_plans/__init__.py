@@ -6,6 +6,7 @@ from initium._plans.base import Plan
 from initium._plans.constant import ConstantPlan
 from initium._plans.elementwise import ElementwisePlan
 from initium._plans.formula import FormulaPlan
+from initium._plans.mixed import MixedPlan
 from initium._plans.orthogonal import OrthogonalPlan
 from initium._spec.describe import default_layout
 from initium._spec.distributions import Constant, Formula, Orthogonal
@@ -13,6 +14,7 @@ from initium._spec.dtypes import DType
 from initium._spec.geometry import Geometry
 from initium._spec.initializer import Initializer
 from initium._spec.layout import Layout
+from initium._spec.mixed import Mixed
 from initium._spec.region import Region
 
 __all__ = ["Plan", "plan"]
@@ -34,9 +36,15 @@ def plan(
     named_axes: int | None,
 ) -> Plan:
     """`named_axes` counts the batch axes that the name enumerates, and is None without a name."""
-    if init.random and dtype.kind == "integer":
-        raise TypeError(f"{init} draws real numbers, which dtype {dtype.name} cannot hold.")
     layout = layout or default_layout(init, shape, named=named_axes is not None)
     geometry = Geometry(layout, shape, named_axes or 0)
+    return _build(init, geometry, region or Region(tuple(map(range, shape))), dtype)
+
+
+def _build(init: Initializer, geometry: Geometry, region: Region, dtype: DType) -> Plan:
+    if isinstance(init, Mixed):
+        return MixedPlan(init, geometry, region, dtype, _build)
+    if init.random and dtype.kind == "integer":
+        raise TypeError(f"{init} draws real numbers, which dtype {dtype.name} cannot hold.")
     kind = _PLANS.get(type(init.distribution(geometry.weights[0])), ElementwisePlan)
-    return kind(init, geometry, region or Region(tuple(map(range, shape))), dtype)
+    return kind(init, geometry, region, dtype)

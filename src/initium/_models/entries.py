@@ -1,0 +1,128 @@
+"""From a reader's tree to the model's stored arrays, each with its logical name and layout."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from initium._models.naming import child_names, join
+from initium._models.parameter import Parameter, Role, changed
+from initium._models.readers import Node, Stored
+from initium._models.slots import Slot
+from initium._spec.keys import BATCH
+from initium._spec.layout import Layout
+
+_UNKNOWN = Slot(None)
+_Inherited = Mapping[str, tuple[Any, str]]  # by path: slots, and the name of the layer they are of
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """An array under one of its names.
+
+    Attributes:
+        layout: That of one slice, if the array is a scanned stack. None where nothing tells it.
+        paths: The framework's own names for it.
+        ties: The same array under its other names.
+        addend: The bias that is added into this one.
+        placed: False while its name lacks a number that only the whole model could give.
+        origin: Its name before `names=`, if that was given.
+    """
+
+    name: str
+    role: Role | None
+    shape: tuple[int, ...]
+    layout: Any
+    layers: tuple[Any, ...] = ()
+    stored: Stored = field(default_factory=Stored)
+    slot: Slot = _UNKNOWN
+    paths: tuple[str, ...] = ()
+    ties: tuple["Entry", ...] = ()
+    addend: "Entry | None" = None
+    placed: bool = True
+    origin: str = ""
+
+    def parameter(self) -> Parameter:
+        layout = _whole_layout(self.layout, self.role, self.shape, self.stored.stack_axes)
+        return Parameter(self.name, self.role, self.shape, layout, self.layers)
+
+
+def entries_of(root: Node, prefix: str) -> list[Entry]:
+    """Every array under every name, in the order of the tree."""
+    found: list[Entry] = []
+
+    def visit(
+        node: Node, name: str, path: str, layers: Any, inherited: _Inherited, placed: bool
+    ) -> None:
+        name += f"{BATCH}." * node.stacked
+        layers = (*layers, node.layer)
+        for key, stored in node.arrays.items():
+            own = node.slots.get(key, _UNKNOWN)
+            slots, base = inherited.get(key, (own, name))
+            paths = tuple([path + held for held in stored.keys]) if stored.keys else (path + key,)
+            for slot in slots if isinstance(slots, tuple) else (slots,):
+                full = base + slot.name if slot.name else name + (getattr(own, "name", "") or key)
+                shape = stored.shape if slot.row is None else stored.shape[1:]
+                entry = Entry(full, slot.role, shape, slot.layout, layers, stored, slot, paths)
+                entry.placed = placed
+                found.append(entry)
+        if not node.children:
+            return
+        reaching = {key: (slots, name) for key, slots in node.slots.items()} | dict(inherited)
+        for child, word in zip(node.children, child_names(node.children), strict=True):
+            step = f"{child.key}." if child.key else ""
+            skip = "" if word == "" else step
+            below = {key[len(skip) :]: x for key, x in reaching.items() if key.startswith(skip)}
+            inner = name + (f"{word}." if word else skip)
+            visit(child, inner, path + step, layers, below, placed and word is not None)
+
+    start = f"{prefix}." if prefix else ""
+    visit(root, start, start, (), {}, True)
+    return found
+
+
+def untied(entries: list[Entry]) -> list[Entry]:
+    """Each array once: as an embedding if it is one, then under its shortest and first name."""
+    groups: dict[Any, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault((entry.stored, entry.slot.row), []).append(entry)
+    kept = []
+    for group in groups.values():
+        first = group[0] if len(group) == 1 else min(group, key=_precedence)
+        if len(group) > 1:
+            first.ties = tuple(entry for entry in group if entry.name != first.name)
+            first.paths = sum((entry.paths for entry in group if entry.name == first.name), ())
+        kept.append(first)
+    return kept
+
+
+def addend_of(bias: Entry) -> Entry:
+    """The second bias of a recurrent cell that stores only their sum."""
+    name = partner(bias.name, "input", "recurrent")
+    return Entry(name, "recurrent_bias", bias.shape, bias.layout, bias.layers, bias.stored)
+
+
+def partner(name: str, old: str, new: str) -> str:
+    """The name of a cell's other bias."""
+    head, found, tail = f".{name}".rpartition(f".{old}.")
+    return join(head[1:], new, tail) if found else join(name, new)
+
+
+def _precedence(entry: Entry) -> tuple[Any, ...]:
+    return entry.role != "embedding", entry.role is None, entry.name.count("."), entry.name
+
+
+@functools.lru_cache(maxsize=1024)
+def _whole_layout(
+    layout: Layout | None, role: Role | None, shape: tuple[int, ...], stack_axes: tuple[int, ...]
+) -> Layout:
+    own = tuple(size for axis, size in enumerate(shape) if axis not in stack_axes)
+    if layout is None:  # a table of vectors, or else values that stand each for itself
+        table = role in (None, "embedding") and sum(size != 1 for size in own) > 1
+        layout = Layout(["out"] * (len(own) - table) + ["in"] * table)
+    if not stack_axes:
+        return layout
+    words = list(layout.roles(own))
+    for axis in sorted(stack_axes):
+        words.insert(axis, "batch")
+    return changed(layout, axes=words)

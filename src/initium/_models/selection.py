@@ -1,0 +1,139 @@
+"""Which logical weights a rule's key, or an entry of `only=`, stands for."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from initium._models import patterns
+from initium._models.entries import Entry
+from initium._models.model import Array, Model
+from initium._spec import keys
+
+_Index = dict[str, list[int]]
+
+
+class Match(NamedTuple):
+    """The weights reached by their own name, and those reached by a tied array's other name."""
+
+    numbers: set[int]
+    tied: dict[int, str]
+
+    def __bool__(self) -> bool:
+        return bool(self.numbers or self.tied)
+
+    def __or__(self, other: "Match") -> "Match":
+        return Match(self.numbers | other.numbers, self.tied | other.tied)
+
+
+class Selector:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def pattern(self, pattern: str, *, buffers: bool = False) -> Match:
+        """By logical name, or failing that by the framework's own.
+
+        Unless `buffers` is set, one without a role is reached only by a pattern that matches no
+        parameter, so that `"*.bias"` spares an attention mask of that name.
+        """
+        logical, unknown, own = (self._search(pattern, *pair) for pair in self._indices)
+        if own and pattern in self._indices[2][0] and logical and not own.numbers & logical.numbers:
+            raise ValueError(
+                f'"{pattern}" is the logical name of one parameter and the stored name of another, '
+                f'"{self.model.names[min(own.numbers)]}". Use a glob that tells them apart.'
+            )
+        return (logical | unknown if buffers else logical or unknown) or own
+
+    def where(self, test: Callable[[Entry], bool]) -> Match:
+        match = Match(set(), {})
+        for entry, _, numbers in self.model.arrays:
+            if test(entry):
+                match.numbers.update(numbers)
+            elif tie := next(filter(test, entry.ties), None):
+                match.tied.update(dict.fromkeys(numbers, tie.name))
+        return match
+
+    def only(self, only: Any) -> tuple[set[int], Iterator[str]]:
+        """The weights that `only=` selects, and its faults."""
+        only = getattr(only, "missing_keys", only)
+        if isinstance(only, str) or id(only) in self._layers or not isinstance(only, Iterable):
+            only = [only]
+        chosen, tied, missed = set[int](), dict[int, str](), []
+        for item in only:
+            if isinstance(item, str):
+                match = self.pattern(item, buffers=True) or self.pattern(f"{item}.*", buffers=True)
+            elif isinstance(item, type):
+                match = self.where(functools.partial(inside, (item,)))
+            else:
+                match = self._layers.get(id(item), Match(set(), {}))
+            chosen |= match.numbers
+            tied |= match.tied
+            missed += [] if match else [item]
+
+        def faults() -> Iterator[str]:
+            for item in missed:
+                if isinstance(item, str):
+                    yield patterns.unmatched("In only,", item, self.model)
+                else:
+                    kind = getattr(item, "__name__", f"a {type(item).__name__}")
+                    yield f"only holds {kind}, which is no layer with parameters in this model."
+            yield from self.through_ties("only", tied, chosen)
+
+        return chosen, faults()
+
+    def through_ties(self, subject: str, tied: dict[int, str], reached: set[int]) -> Iterator[str]:
+        for number, other in tied.items():
+            if number not in reached:
+                name = self.model.holders[number].entry.name
+                yield (
+                    f'{subject} reaches "{other}", which is tied to "{name}". They are one array: '
+                    f'name it "{name}", or leave it out.'
+                )
+
+    def _search(self, pattern: str, own: _Index, tied: _Index) -> Match:
+        return Match(
+            {number for name in patterns.matching(pattern, own) for number in own[name]},
+            {number: name for name in patterns.matching(pattern, tied) for number in tied[name]},
+        )
+
+    @functools.cached_property
+    def _indices(self) -> list[tuple[_Index, _Index]]:
+        """For parameters, buffers without a role and stored names: the own names, and the tied."""
+        indices: list[tuple[_Index, _Index]] = [({}, {}), ({}, {}), ({}, {})]
+        for array in self.model.arrays:
+            entry, _, numbers = array
+            own, tied = indices[entry.role is None and entry.stored.buffer]
+            for number, name in self._names(array):
+                own.setdefault(name, []).append(number)
+            for path in entry.paths:
+                indices[2][0].setdefault(path, []).extend(numbers)
+            for tie in entry.ties:
+                tied.setdefault(tie.name, []).extend(numbers)
+                for path in tie.paths:
+                    indices[2][1].setdefault(path, []).extend(numbers)
+        return indices
+
+    def _names(self, array: Array) -> Iterator[tuple[int, str]]:
+        """Each weight under its own name and, for a block, under that of all blocks together."""
+        geometry = array.parameter.geometry
+        for number, part in zip(array.numbers, geometry.parts, strict=True):
+            yield number, self.model.names[number]
+            if geometry.labelled and keys.BLOCK not in array.parameter.name:
+                unlabelled = part._replace(weight=part.weight._replace(label=None))
+                yield number, keys.part_name(array.parameter.name, unlabelled) or ""
+
+    @functools.cached_property
+    def _layers(self) -> dict[int, Match]:
+        """What each layer holds, by its identity."""
+        found: dict[int, Match] = {}
+        for entry, _, numbers in self.model.arrays:
+            for layer in entry.layers:
+                found.setdefault(id(layer), Match(set(), {})).numbers.update(numbers)
+            for tie in entry.ties:
+                for layer in tie.layers:
+                    match = found.setdefault(id(layer), Match(set(), {}))
+                    match.tied.update(dict.fromkeys(numbers, tie.name))
+        return found
+
+
+def inside(kinds: tuple[type, ...], entry: Entry) -> bool:
+    return any(isinstance(layer, kinds) for layer in entry.layers)

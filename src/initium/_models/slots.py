@@ -1,0 +1,87 @@
+"""`Slot` and `register_layer`: what the arrays of a type of layer are."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias
+
+from initium._models.parameter import ROLES, WEIGHTS, Role
+from initium._spec import arguments
+from initium._spec.layout import LayoutLike, as_layout
+
+
+@dataclass(frozen=True)
+class Slot:
+    """What one array of a layer is.
+
+    Args:
+        role: Its entry in a `Recipe`. With None, a rule must give its initializer.
+        layout: What each axis is. The weights of dense, convolution, attention and recurrent
+            layers need one.
+        name: Its logical name within the layer, where that is not its attribute's.
+        padding: A row that stays zero, as in an embedding table.
+        row: This slot is only that row of the array. The layer gives a slot for each row.
+        summed: It is a recurrent cell's only bias, and so stands for the sum of `input.bias` and
+            `recurrent.bias`.
+
+    >>> Slot("dense", "in out", name="weight").layout
+    Layout('in out')
+    """
+
+    role: Role | None
+    layout: LayoutLike | None = None
+    _: KW_ONLY
+    name: str | None = None
+    padding: int | None = None
+    row: int | None = None
+    summed: bool = False
+
+    def __post_init__(self) -> None:
+        role = None if self.role is None else arguments.choice("role", self.role, ROLES)
+        if self.layout is None and role in WEIGHTS and role != "embedding":
+            raise ValueError(f'A {role} weight needs a layout, as in Slot("{role}", "out in").')
+        vars(self).update(role=role, layout=as_layout(self.layout))
+
+
+Slots: TypeAlias = Mapping[str, Slot | tuple[Slot, ...]]
+Description: TypeAlias = Slots | Callable[[Any], Slots]
+
+_REGISTERED: dict[type, Description] = {}
+
+
+def register_layer(
+    layer_type: type, slots: Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
+) -> None:
+    """Describe the arrays of your own type of layer, and of its subclasses.
+
+    Args:
+        layer_type: A class of any framework.
+        slots: A `Slot` or a role for each attribute, or a function from a layer to that. A dotted
+            attribute reaches into a sublayer, and overrides what is known of it.
+
+    >>> class Norm: ...
+    >>> register_layer(Norm, {"gain": Slot("scale", name="weight"), "bias": "offset"})
+    """
+    if not isinstance(layer_type, type):
+        raise TypeError(f"layer_type must be a class, got {layer_type!r}.")
+    _REGISTERED[layer_type] = (
+        (lambda layer: _checked(slots(layer))) if callable(slots) else _checked(slots)
+    )
+
+
+def slots_of(layer: Any, known: Mapping[Any, Description]) -> Slots:
+    """The description of the layer's nearest class that is registered, or in `known`."""
+    for kind in type(layer).__mro__:
+        found = _REGISTERED.get(kind, known.get(kind))
+        if found is not None:
+            return found(layer) if callable(found) else found
+    return {}
+
+
+def _checked(slots: Any) -> Slots:
+    if not isinstance(slots, Mapping) or not all(isinstance(key, str) for key in slots):
+        raise TypeError(
+            f'slots must map attributes to slots or roles, as in {{"weight": "scale"}}: {slots!r}.'
+        )
+    return {
+        key: slot if isinstance(slot, Slot | tuple) else Slot(slot) for key, slot in slots.items()
+    }

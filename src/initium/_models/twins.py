@@ -1,0 +1,86 @@
+"""Notice parts of one model that get the same weights, because each was passed alone."""
+
+import gc
+import inspect
+import warnings
+import weakref
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+
+class _Call(NamedTuple):
+    model: "weakref.ref[Any]"
+    names: frozenset[str]
+    stack: int
+
+
+_CALLS: dict[tuple[type, int], dict[int, _Call]] = {}
+_FIX = (
+    'Pass the whole model, or give each part its name, as in prefix="blocks.3". '
+    'If they are meant to be equal, pass prefix="".'
+)
+
+
+def check(model: Any, layer_type: type, seed: int, names: frozenset[str]) -> None:
+    """`names` are those of the weights that `seed` is about to decide."""
+    calls, stack, number = _CALLS.setdefault((layer_type, seed), {}), _stack(), id(model)
+    twins = [call for key, call in calls.copy().items() if key != number and call.names & names]
+    if twins and _in_one_model(number, {id(twin.model()) for twin in twins}, layer_type):
+        raise ValueError(
+            f"This {type(model).__name__} would get the same weights as another part of its model, "
+            f"which has the same seed and the same names. {_FIX}"
+        )
+    if looped := [twin.model for twin in twins if twin.stack == stack]:
+        gc.collect()
+        if any(twin() is not None for twin in looped):
+            message = f"A loop gives the same weights to more than one {type(model).__name__}."
+            warnings.warn(f"{message} {_FIX}", stacklevel=4)
+
+    def forget(_: Any) -> None:
+        calls = _CALLS.get((layer_type, seed), {})
+        calls.pop(number, None)
+        if not calls:
+            _CALLS.pop((layer_type, seed), None)
+
+    call = _Call(weakref.ref(model, forget), names, stack)
+    _CALLS.setdefault((layer_type, seed), {})[number] = call
+
+
+def _stack() -> int:
+    """The same for two calls only if a loop made them."""
+    frame, places = inspect.currentframe(), []
+    while frame := frame and frame.f_back:
+        places.append((frame.f_code.co_filename, frame.f_lineno, frame.f_lasti))
+    return hash(tuple(places))
+
+
+def _in_one_model(layer: int, others: set[int], layer_type: type) -> bool:
+    """No layer knows its parent, so this asks the garbage collector for all layers."""
+    everything = gc.get_objects()
+    kinds = {kind for kind in set(map(type, everything)) if issubclass(kind, layer_type)}
+    parents: dict[int, set[int]] = {}
+    for parent in [one for one in everything if type(one) in kinds]:
+        for child in _held(parent, kinds, set()):
+            parents.setdefault(child, set()).add(id(parent))
+
+    def above(start: int) -> set[int]:
+        found, waiting = set[int](), [start]
+        while waiting:
+            new = parents.get(waiting.pop(), set()) - found
+            found |= new
+            waiting += new
+        return found
+
+    mine = above(layer)  # where one holds the other, it is the same model in a wrapper
+    return any(
+        mine & (theirs := above(x)) and x not in mine and layer not in theirs for x in others
+    )
+
+
+def _held(owner: Any, kinds: set[type], seen: set[int]) -> Iterator[int]:
+    for one in gc.get_referents(owner):
+        if type(one) in kinds:
+            yield id(one)
+        elif issubclass(type(one), dict | list | tuple) and id(one) not in seen:
+            seen.add(id(one))
+            yield from _held(one, kinds, seen)

@@ -1,0 +1,123 @@
+"""Decisions as calls of `fill`, all checked before the first is made."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from initium._dispatch import fill, prepare, sample
+from initium._models import faults
+from initium._models.decisions import Decision
+from initium._models.parameter import Parameter
+from initium._models.readers import Stored
+from initium._spec import dtypes, runs
+from initium._spec.basic import constant, zeros
+from initium._spec.geometry import Geometry
+from initium._spec.initializer import Initializer
+from initium._spec.layout import Layout
+from initium._spec.mixed import mixed
+
+ZEROS = zeros()
+
+
+class Step(NamedTuple):
+    init: Initializer
+    layout: Layout | None = None
+    name: str | None = None
+    region: Any = None
+
+
+class Write(NamedTuple):
+    stored: Stored
+    steps: list[Step]
+
+    def run(self, seed: Any) -> None:
+        def steps(target: Any) -> None:
+            for init, layout, name, region in self.steps:
+                fill(target, init, layout=layout, seed=seed, name=name, region=region)
+
+        self.stored.write(steps)
+
+
+def check(decisions: Sequence[Decision]) -> None:
+    """Raise whatever error the draws would."""
+    for (entry, parameter, _), inits, _ in decisions:
+        if any(inits):
+            name, dtype = parameter.name, entry.stored.dtype
+            try:
+                prepare(whole(inits), parameter.shape, parameter.layout, name, None, dtype)
+            except (TypeError, ValueError) as error:
+                raise faults.named(name, error) from error
+
+
+def whole(inits: Sequence[Initializer | None]) -> Initializer:
+    """One initializer for an array. What it gives a part that is kept is never written."""
+    other = inits[0] or next(filter(None, inits))
+    return mixed([init or other for init in inits])
+
+
+def writes(decisions: Sequence[Decision], seed: Any) -> list[Write]:
+    by_array: dict[Stored, list[Decision]] = {}
+    for decision in decisions:
+        by_array.setdefault(decision.array.entry.stored, []).append(decision)
+    found = []
+    for stored, (first, *others) in by_array.items():
+        if first.array.entry.addend:  # nearly always there is nothing to add
+            others = [other for other in others if set(other.inits) - {None, ZEROS}]
+        if others and any(any(one.inits) for one in (first, *others)):
+            found.append(
+                Write(stored, [Step(constant(_assembled(stored, [first, *others], seed)))])
+            )
+        elif any(first.inits):
+            found.append(Write(stored, list(_steps(first))))
+    return found
+
+
+def _steps(decision: Decision) -> Iterator[Step]:
+    (entry, parameter, _), inits, _ = decision
+    init = whole(inits)
+    for region in [None] if all(inits) else _regions(parameter.geometry, inits):
+        yield Step(init, parameter.layout, parameter.name, region)
+    if entry.slot.padding is not None and all(inits):
+        yield Step(
+            ZEROS, region=(*[slice(None)] * len(entry.stored.stack_axes), entry.slot.padding)
+        )
+
+
+def _regions(geometry: Geometry, wanted: Sequence[Any]) -> list[tuple[slice, ...]]:
+    """Few regions that together are the parts for which `wanted` is true."""
+    if 0 in geometry.shape:
+        return []
+    axes = runs.runs(geometry, tuple(map(range, geometry.shape)), by_group=False)
+    boxes = [[run.at for run in box.runs] for box in runs.boxes(geometry, axes) if wanted[box.part]]
+    for axis in reversed(range(len(geometry.shape))):
+        lines: dict[tuple[range, ...], list[list[range]]] = {}
+        for box in boxes:
+            line = lines.setdefault((*box[:axis], *box[axis + 1 :]), [])
+            last, this = line[-1][axis] if line else None, box[axis]
+            if last and last.step == this.step == 1 and last.stop == this.start:
+                line[-1][axis] = range(last.start, this.stop)
+            else:
+                line.append(box)
+        boxes = [box for line in lines.values() for box in line]
+    return [tuple(slice(at.start, at[-1] + 1, at.step) for at in box) for box in boxes]
+
+
+def _assembled(stored: Stored, decisions: list[Decision], seed: Any) -> np.ndarray[Any, Any]:
+    """The values of a bias that holds two logical ones, as its rows or as their sum."""
+    dtype = dtypes.resolve(stored.dtype)
+    values = np.zeros(stored.shape, dtype.compute)
+    if not all(all(one.inits) for one in decisions) and not stored.abstract:
+        values[...] = stored.read()
+    for (entry, parameter, _), inits, _ in decisions:
+        target = values if entry.slot.row is None else values[entry.slot.row]
+        for region in _regions(parameter.geometry, inits):
+            with faults.naming(parameter.name):
+                drawn = _drawn(whole(inits), parameter, region, seed, dtype.name)
+            target[region] = drawn.astype(dtype.compute) + (0 if entry.paths else target[region])
+    return values
+
+
+def _drawn(init: Initializer, parameter: Parameter, region: Any, seed: Any, dtype: str) -> Any:
+    shape, layout, name = parameter.shape, parameter.layout, parameter.name
+    return sample(init, shape, layout=layout, seed=seed, name=name, region=region, dtype=dtype)

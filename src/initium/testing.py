@@ -1,0 +1,1 @@
+"""Parity tests: compare, fingerprint and copy weights across frameworks."""
