@@ -25,6 +25,22 @@ class Target(NamedTuple):
     assign: Callable[[tuple[Any, ...], Any], None] | None = None  # in place of the backend's
 
 
+class Stream(NamedTuple):
+    """Where a framework queues its work on a CUDA device."""
+
+    ordinal: int  # of the device
+    handle: int
+
+
+class Resident(NamedTuple):
+    """An array that a CUDA launch may write. `memory` is all of it, or a region."""
+
+    backend: "Backend"
+    array: Any
+    memory: Memory
+    stream: Stream
+
+
 class Backend:
     name = ""  # one of `FRAMEWORKS`, or empty for any other namespace
     fuses = False  # `run` compiles a program into one pass with no temporaries
@@ -108,6 +124,20 @@ class Backend:
 
     def before_write(self, array: Any) -> None:
         """Tell the framework that the memory of `array` is about to change."""
+
+    # The CUDA route
+
+    def stream(self, device: Any) -> Stream | None:
+        """The current stream, if `device` is an NVIDIA GPU that can take a launch right now."""
+        return None
+
+    def memory_of(self, array: Any) -> Memory | None:
+        """The memory of an array on such a device, unless its values are not those bits."""
+        raise NotImplementedError
+
+    def restrided(self, array: Any, offset: int, shape: Shape, strides: Shape) -> Any:
+        """Another view of that memory. The offset from its address and the strides are in bytes."""
+        raise NotImplementedError
 
     # The array route
 

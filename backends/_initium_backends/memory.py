@@ -1,4 +1,4 @@
-"""Raw host memory: its address and strides, and what the operating system can do for it."""
+"""Raw memory: its address and strides, and what the operating system can do for it."""
 
 import ctypes
 import functools

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from _initium_backends.base import Backend, Shape, Target, unknown_device
+from _initium_backends.base import Backend, Shape, Stream, Target, unknown_device
 from _initium_backends.memory import Memory, numpy_dtype
 
 _CPU = torch.device("cpu")
@@ -58,9 +58,12 @@ class Torch(Backend):
         return bool(device.type != "meta")
 
     def key(self, seed: Any) -> Any:
-        return _draw(seed, seed.device) if isinstance(seed, torch.Generator) else None
+        if not isinstance(seed, torch.Generator):
+            return None
+        return _advance(seed) if seed.device.type == "cuda" else _draw(seed, seed.device)
 
     def default_key(self) -> Any:
+        """From the CPU's generator for every device, so that no draw waits for one."""
         return _draw(None, _CPU)
 
     def on_host(self, device: Any) -> bool:
@@ -75,6 +78,19 @@ class Torch(Backend):
 
     def before_write(self, array: Any) -> None:
         torch.autograd.graph.increment_version(array)
+
+    def stream(self, device: Any) -> Stream | None:
+        if device.type != "cuda" or torch.version.hip or self.tracing():
+            return None
+        stream = torch.cuda.current_stream(device)
+        return Stream(stream.device_index, stream.cuda_stream)
+
+    def memory_of(self, array: Any) -> Memory | None:
+        return None if array.is_conj() or array.is_neg() else _memory(array)
+
+    def restrided(self, array: Any, offset: int, shape: Shape, strides: Shape) -> Any:
+        start, *steps = (count // array.itemsize for count in (offset, *strides))
+        return array.detach().as_strided(shape, steps, array.storage_offset() + start)
 
     def from_numpy(self, array: np.ndarray[Any, Any], device: Any) -> Any:
         bits = array.view(_INTEGERS.get(array.itemsize, array.dtype))  # for bfloat16 and float8
@@ -119,6 +135,17 @@ def _draw(generator: Any, device: Any) -> int:
         if _has_memory(word):
             _SCRATCH.words[device] = word
     return int(word.random_(-(2**63), None, generator=generator).item()) % 2**64
+
+
+_ADVANCING = threading.Lock()
+
+
+def _advance(generator: Any) -> np.ndarray[Any, Any]:
+    """A CUDA generator's seed and offset, as words. To read a draw would wait for the device."""
+    with _ADVANCING:
+        offset = generator.get_offset()
+        generator.set_offset(offset + 4)  # the least step that it allows
+    return np.array([generator.initial_seed(), offset], "<u8").view("<u4")
 
 
 def _memory(tensor: Any) -> Memory:

@@ -1,6 +1,7 @@
-"""The ways in which a plan becomes values: compiled on the host, fused, or eager in chunks."""
+"""The ways in which a plan becomes values: compiled for the host or CUDA, fused, or eager."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 import _initium_backends as backends
 from _initium_backends import Backend, Memory, Target
+from _initium_backends.base import Resident, Stream
 from initium._compile.threads import GRAIN
 from initium._kernels.ops import Array, Namespace, cast
 from initium._kernels.threefry import fold
@@ -24,6 +26,11 @@ def create(plan: Plan, keys: Keys, backend: Backend, device: Any) -> Array:
         return backend.empty(plan.shape, plan.dtype.name, device)
     if keys.words is None and backend.on_host(device):
         return _on_host(plan, keys.bits, backend, device)
+    if stream := _stream(backend, device):
+        result = backend.empty(plan.shape, plan.dtype.name, device)
+        if _launch(plan, keys, backend, result, stream, None):
+            return result
+        del result
     if not _in_chunks(plan, backend):
         return _on_device(plan, keys, backend, device)
     result = backend.empty(plan.shape, plan.dtype.name, device)
@@ -41,7 +48,11 @@ def write(
         memory = target.memory if place is None else target.memory.select(place.subscript)
         backend.before_write(array)
         _write_memory(plan, keys.bits, backend, memory)
-    elif target.assign is None and _in_chunks(plan, backend):
+        return
+    stream = None if target.assign else _stream(backend, target.device)
+    if stream and _launch(plan, keys, backend, array, stream, place):
+        return
+    if target.assign is None and _in_chunks(plan, backend):
         view = array if place is None else backend.view(array, place.subscript)
         _assign_chunks(plan, keys, backend, target.device, view)
     else:
@@ -62,6 +73,26 @@ def _write_memory(plan: Plan, keys: list[int], backend: Backend, memory: Memory)
         return plan.write(memory, keys, 1)
     memory.prefer_huge_pages(plan.shape, plan.dtype.itemsize)
     return plan.write(memory, keys, backend.threads())
+
+
+def _stream(backend: Backend, device: Any) -> Stream | None:
+    """Where to launch. It takes a switch, as no launch has been run on a real GPU."""
+    setting = os.environ.get("INITIUM_FUSED_CUDA") or "0"
+    if setting not in ("0", "1"):
+        raise ValueError(f'INITIUM_FUSED_CUDA must be "0" or "1"; got {setting!r}.')
+    return backend.stream(device) if setting == "1" else None
+
+
+def _launch(
+    plan: Plan, keys: Keys, backend: Backend, array: Array, stream: Stream, place: Region | None
+) -> bool:
+    """Queue the draw into `array`, if both can take a launch."""
+    if (memory := backend.memory_of(array)) is None:
+        return False
+    memory.check_disjoint(tuple(array.shape), plan.dtype.itemsize)
+    memory = memory if place is None else memory.select(place.subscript)
+    backend.before_write(array)
+    return plan.launch(Resident(backend, array, memory, stream), keys.bits)
 
 
 def _in_chunks(plan: Plan, backend: Backend) -> bool:

@@ -1,1 +1,1 @@
-"""The host path: kernels traced to LLVM IR, compiled for this CPU and run on threads."""
+"""Kernels traced to LLVM IR: compiled for this CPU and run on threads, or launched on CUDA."""

@@ -15,10 +15,10 @@ _SIGNATURE = ctypes.CFUNCTYPE(  # calls through it release the GIL
 )
 
 # A fork waits for a compilation in another thread, or the child would inherit LLVM's locks held.
-_lock = threading.Lock()
+LOCK = threading.Lock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
     )
 
 
@@ -44,7 +44,7 @@ def processor() -> Processor:
 @functools.cache
 def compiled(kernel: Callable[..., Any], parameters: tuple[str, ...], dtype: DType) -> Any:
     """The function of `loop`. The IR is already in its final form, so no optimizer runs."""
-    with _lock:
+    with LOCK:
         import llvmlite.binding as llvm
 
         cpu = processor()

@@ -12,6 +12,7 @@ from initium._compile.namespace import Builder, Value
 from initium._compile.narrow import narrow
 from initium._compile.tiling import AXIS, HEADER
 from initium._kernels.elementwise import Coordinates
+from initium._kernels.threefry import Key
 from initium._spec.dtypes import DType
 
 _TYPES = {"i": "i32", "l": "i32", "f": "float", "d": "double"}  # int32 is "l" on Windows
@@ -131,10 +132,8 @@ def source(
 ) -> str:
     """The IR for `kernel(xp, key, at, parameters)`, given the NumPy codes of their types."""
     builder = Builder(lanes)
-    builder.prologue += _loads("%tiling", HEADER) + _loads("%arguments", ("s0", "s1", "s2"))
-    words = ("%key", builder.emit("lshr i64 %key, 32", "i64", False).name)
-    key = tuple(builder.emit(f"trunc i64 {word} to i32", "i32", False) for word in words)
-    values = [_parameter(builder, slot, _TYPES[name]) for slot, name in enumerate(parameters, 3)]
+    builder.prologue += loads("%tiling", HEADER) + loads("%arguments", ("s0", "s1", "s2"))
+    key, values = inputs(builder, parameters, 3)
     tile_starts: list[str] = []
     at = Coordinates(*(_coordinate(builder, n, tile_starts) for n in range(3)))
 
@@ -149,7 +148,7 @@ def source(
         header_words=len(HEADER),
         axis_words=len(AXIS),
         prologue=lines(builder.prologue),
-        axis_loads=lines(_loads("%axis", AXIS)),
+        axis_loads=lines(loads("%axis", AXIS)),
         locate_phis=lines(f"%c{n} = phi i64 [%s{n}, %tile], [%next{n}, %locate]" for n in range(3)),
         locate_sums=lines(
             f"%d{n} = mul i64 %index, %step{n}\n  %next{n} = add i64 %c{n}, %d{n}" for n in range(3)
@@ -160,7 +159,15 @@ def source(
     )
 
 
-def _loads(pointer: str, names: Sequence[str]) -> list[str]:
+def inputs(builder: Builder, parameters: Sequence[str], first: int) -> tuple[Key, list[Value]]:
+    """The words of `%key`, and the parameters, which start at slot `first` of `%arguments`."""
+    words = ("%key", builder.emit("lshr i64 %key, 32", "i64", False).name)
+    low, high = (builder.emit(f"trunc i64 {word} to i32", "i32", False) for word in words)
+    slots = enumerate(parameters, first)
+    return (low, high), [_parameter(builder, slot, _TYPES[name]) for slot, name in slots]
+
+
+def loads(pointer: str, names: Sequence[str]) -> list[str]:
     return [
         f"%{name}.p = getelementptr i64, i64* {pointer}, i64 {slot}\n"
         f"  %{name} = load i64, i64* %{name}.p"

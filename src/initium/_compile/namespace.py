@@ -72,14 +72,22 @@ class Builder:
         operands = (f"{self.type(t, varies)} {self.operand(x, t, varies)}" for x, t in typed)
         return self.emit(f"select {', '.join(operands)}", dtype, varies)
 
+    def extreme(self, name: str, a: Any, b: Any) -> "Value":
+        """The "min" or the "max"."""
+        return self.where(a < b if name == "min" else a > b, a, b)
+
+    def any(self, condition: "Value") -> "Value":
+        """One flag for all lanes, which can only be branched on."""
+        mask = f"i{self.lanes}"
+        bits = self.emit(f"bitcast {self.type('i1', True)} {condition.name} to {mask}", mask, True)
+        return self.emit(f"icmp ne {mask} {bits.name}, 0", "i1", True)
+
     def where_rarely(
         self, condition: "Value", compute: Callable[[], "Value"], otherwise: "Value"
     ) -> "Value":
-        number, before, lanes = next(self._numbers), self.block, self.lanes
+        number, before, needed = next(self._numbers), self.block, self.any(condition)
         self.body += [
-            f"%mask{number} = bitcast <{lanes} x i1> {condition.name} to i{lanes}",
-            f"%any{number} = icmp ne i{lanes} %mask{number}, 0",
-            f"br i1 %any{number}, label %rare{number}, label %join{number}, !prof !0",
+            f"br i1 {needed.name}, label %rare{number}, label %join{number}, !prof !0",
             f"rare{number}:",
         ]
         self.block = f"rare{number}"
@@ -120,8 +128,8 @@ class Builder:
             astype=self.astype,
             where=self.where,
             equal=lambda a, b: self.binary("icmp eq", "fcmp oeq", a, b),
-            minimum=lambda a, b: self.where(a < b, a, b),
-            maximum=lambda a, b: self.where(a > b, a, b),
+            minimum=lambda a, b: self.extreme("min", a, b),
+            maximum=lambda a, b: self.extreme("max", a, b),
             bitwise_left_shift=lambda x, count: self.binary("shl", "", x, count),
             bitwise_right_shift=lambda x, count: self.binary("ashr", "", x, count),
             bitcast=lambda x, dtype: self.convert("bitcast", x, dtype),

@@ -1,13 +1,14 @@
-"""What the kinds of plan share: the two routes, and where each element lies on them."""
+"""What the kinds of plan share: the routes, and where each element lies on them."""
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from _initium_backends import Memory
+from _initium_backends.base import Resident
 from initium._compile.tiling import Axis
 from initium._kernels.elementwise import Coordinates
 from initium._kernels.ops import Array, Namespace, signed
@@ -31,6 +32,7 @@ class Plan:
         self.shape = region.shape
         self.size = math.prod(self.shape)
         self.programs: dict[str, Any] = {}  # of the array route, by backend
+        self._launches: dict[tuple[Any, ...], Any] = {}
 
     def within(self, region: Region) -> "Plan":
         return type(self)(self.init, self.geometry, region, self.dtype)
@@ -38,6 +40,27 @@ class Plan:
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
         """The host route: fill memory of this plan's shape, given a 64-bit key for each part."""
         raise NotImplementedError
+
+    def launch(self, target: Resident, keys: Sequence[int]) -> bool:
+        """The CUDA route: queue what `write` does, or do nothing and return False."""
+        return False
+
+    def launch_boxes(
+        self,
+        target: Resident,
+        keys: Sequence[int],
+        dtype: DType,
+        boxes: Callable[[tuple[int, ...]], Iterable[tuple[Any, ...]]],
+    ) -> None:
+        """Queue the `cuda.Box`es that `boxes` gives for the target's strides."""
+        from initium._compile import cuda
+
+        address, strides = target.memory
+        place = cuda.placement(address, target.stream)
+        if (queued := self._launches.get((strides, place))) is None:
+            listed = map(cuda.Box._make, boxes(strides))
+            queued = self._launches[strides, place] = cuda.launches(listed, dtype, *place)
+        cuda.run(queued, address, keys, target.stream)
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
         """The array route: the values before their cast, given the key words of every part.

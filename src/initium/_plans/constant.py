@@ -7,16 +7,21 @@ from typing import Any
 import numpy as np
 
 from _initium_backends import Memory, numpy_dtype
+from _initium_backends.base import Resident
 from initium._compile.threads import each
+from initium._compile.tiling import Axis
+from initium._kernels.elementwise import point
 from initium._kernels.ops import Array, Namespace
 from initium._kernels.threefry import Key
 from initium._plans.base import Plan
+from initium._plans.lowering import bind, paired
 from initium._spec.distributions import Constant
-from initium._spec.dtypes import DType
+from initium._spec.dtypes import DTYPES, DType
 from initium._spec.region import Region
 
 _SHARE = 2**19  # the fewest elements that a thread copies
 _CAST = 2**16  # the most that are rounded at once
+_CARRIERS = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}  # pass any bits through `point`
 
 
 class ConstantPlan(Plan):
@@ -55,6 +60,22 @@ class ConstantPlan(Plan):
 
         share = _CAST if self._large else max(_SHARE, -(-self.size // threads))
         each(copy, [index for index, _ in self.region.chunks(share)], threads)
+
+    def launch(self, target: Resident, keys: Sequence[int]) -> bool:
+        """One value travels as an argument. An array has to be copied from the host anyway."""
+        if self._value.size > 1:
+            return False
+        carrier = DTYPES[_CARRIERS[self.dtype.real.itemsize]]
+
+        def boxes(strides: tuple[int, ...]) -> list[tuple[Any, ...]]:
+            parts = self._value.reshape(1).view(carrier.name).astype(carrier.compute, copy=False)
+            draws = [bind(point, value=part) for part in parts]
+            axes = tuple(Axis(*pair, (0, 0, 0)) for pair in zip(self.shape, strides, strict=True))
+            return [(*(paired(*draws) if draws[1:] else draws[0]), axes, (0, 0, 0), 0, 0)]
+
+        stored = self.dtype if self.dtype.kind == "complex" else carrier
+        self.launch_boxes(target, keys, stored, boxes)
+        return True
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
         value = _rounded(self._value, self.dtype) if self._large else self._value

@@ -1,9 +1,10 @@
 """Plans whose every element comes from a kernel of its own coordinates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from _initium_backends import Memory
+from _initium_backends.base import Resident
 from initium._compile import launch
 from initium._kernels.ops import Array, Namespace
 from initium._kernels.threefry import Key
@@ -29,6 +30,14 @@ class ElementwisePlan(Plan):
                 for box, offset, axes in self.boxes(memory.strides)
             ]
         launch.run(jobs, memory.address, keys, threads)
+
+    def launch(self, target: Resident, keys: Sequence[int]) -> bool:
+        def boxes(strides: tuple[int, ...]) -> Iterator[tuple[Any, ...]]:
+            for box, offset, axes in self.boxes(strides):
+                yield *self._draws[box.part], axes, box.start, offset, box.part
+
+        self.launch_boxes(target, keys, self.dtype, boxes)
+        return True
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
         key, at = self.element_keys(xp, device, keys), self.coordinates(xp, device)

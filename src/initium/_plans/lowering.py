@@ -64,13 +64,16 @@ def bind(function: Callable[..., Array], stream: int = 0, /, **parameters: Any) 
     return Draw(Kernel(function, tuple(values), variant, stream), tuple(values.values()))
 
 
+def paired(real: Draw, imaginary: Draw) -> Draw:
+    return Draw(ComplexKernel(real.kernel, imaginary.kernel), real.values + imaginary.values)
+
+
 def lower(init: Initializer, weight: Weight, dtype: DType) -> Draw:
     with naming_range_errors(init, dtype):
         if dtype.kind != "complex":
             return lower_real(init.distribution(weight), weight, dtype)
         parts = enumerate(init.complex_parts(weight))
-        real, imaginary = (lower_real(part, weight, dtype, number) for number, part in parts)
-        return Draw(ComplexKernel(real.kernel, imaginary.kernel), real.values + imaginary.values)
+        return paired(*(lower_real(part, weight, dtype, number) for number, part in parts))
 
 
 def lower_real(wanted: Distribution, weight: Weight, dtype: DType, stream: int = 0) -> Draw:
