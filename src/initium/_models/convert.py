@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 import _initium_backends as backends
+from initium._models import logical
 from initium._models.faults import naming
+from initium._models.logical import Values
 from initium._models.parameter import Parameter
 from initium._models.storage import Storage, storage_of
 from initium._models.tree import describe_layers, walk
 from initium._plans.constant import cast
 from initium._spec import arguments, dtypes
-
-Values = np.ndarray[Any, Any]
 
 
 def convert(
@@ -67,7 +67,7 @@ def convert(
                     "the two backends order a weight's axes differently. Pass the declarations, as "
                     "in convert(params, layers, ...), or rearrange=False to keep every shape."
                 )
-            values = _rounded(values, number_format)
+            values = rounded(values, number_format)
             target.dtype(values.dtype.name)
             # An uncommitted JAX array stays so: once committed, it could not join a sharded one.
             stays = device is None and target.xp is source.xp and getattr(array, "committed", True)
@@ -92,12 +92,10 @@ def _may_differ(rank: int, old: Storage, new: Storage) -> bool:
 def _rearranged(values: Values, old: Parameter, new: Parameter) -> Values:
     if values.shape != old.shape:
         raise ValueError(f"the array has shape {values.shape}, but layers declares {old.shape}.")
-    result = np.empty(new.shape, values.dtype)
-    new.logical(result)[...] = old.logical(values)
-    return result
+    return logical.join(new, logical.split(old, values))
 
 
-def _rounded(values: Values, dtype: dtypes.DType | None) -> Values:
+def rounded(values: Values, dtype: dtypes.DType | None) -> Values:
     held = dtypes.resolve(values.dtype)
     if dtype in (None, held) or held.kind == "integer":
         return values

@@ -67,7 +67,7 @@ def decide(recipe: Recipe, model: Model, only: Any = None) -> list[Decision]:
         if stored.abstract and stored.buffer and array.entry.role is None and not decision.inits[0]:
             rebuilt = stored.rebuilt()  # no checkpoint need hold it, so `only` does not count
             decision = Decision(array, [rebuilt], ["rebuilt"]) if rebuilt else decision
-        if selected and "" not in decision.sources and (problem := _obstacle(decision)):
+        if selected and "" not in decision.sources and (problem := obstacle(decision)):
             problems.append(f'"{array.entry.name}" {problem}')
         decisions.append(decision)
     faults.report(itertools.chain(only_faults, rule_faults, problems))
@@ -156,7 +156,8 @@ def _uncovered(entry: Entry, name: str) -> str:
     return f"{fix}."
 
 
-def _obstacle(decision: Decision) -> str | None:
+def obstacle(decision: Decision) -> str | None:
+    """Why a decision cannot be carried out, as the rest of a sentence on the array's name."""
     entry = decision.array.entry
     if entry.stored.abstract and None in decision.inits and (entry.paths or any(decision.inits)):
         return f'has no values to keep. Add rules={{"{entry.name}": ...}}, or build it for real.'

@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, get_args
 
-import numpy as np
-
 from initium._spec import keys
 from initium._spec.geometry import Geometry
 from initium._spec.layout import Layout
@@ -105,21 +103,6 @@ class Parameter:
     def part_names(self) -> list[str]:
         """The name of each logical weight that the array holds, in stored order."""
         return [keys.part_name(self.name, part) or self.name for part in self.geometry.parts]
-
-    def logical(self, array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-        """A view of the stored array with its axes in the order batch, group, out, in, kernel.
-
-        Blocks stay in stored order.
-        """
-        roles, shape, groups = list(self.geometry.roles), list(self.shape), self.layout.groups
-        if self.layout.flipped:
-            array = np.flip(array, tuple(self.geometry.axes("kernel")))
-        if groups > 1:
-            at = roles.index(self.layout.group_axis)
-            roles.insert(at, "group")
-            shape[at : at + 1] = groups, shape[at] // groups
-        places = [("batch", "group", "out", "in", "kernel").index(role) for role in roles]
-        return array.reshape(shape, copy=False).transpose(np.argsort(places, kind="stable"))
 
 
 @functools.lru_cache(maxsize=1024)

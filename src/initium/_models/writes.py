@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from _initium_backends import numpy_dtype
 from initium._dispatch import fill, prepare, sample
 from initium._models import faults
 from initium._models.decisions import Decision
 from initium._models.parameter import Parameter
 from initium._models.readers import Stored
 from initium._spec import dtypes, runs
-from initium._spec.basic import constant, zeros
+from initium._spec.basic import zeros
 from initium._spec.geometry import Geometry
 from initium._spec.initializer import Initializer
 from initium._spec.layout import Layout
-from initium._spec.mixed import mixed
+from initium._spec.mixed import Verbatim, mixed
 
 ZEROS = zeros()
 
@@ -66,7 +67,7 @@ def writes(decisions: Sequence[Decision], seed: Any) -> list[Write]:
             others = [other for other in others if set(other.inits) - {None, ZEROS}]
         if others and any(any(one.inits) for one in (first, *others)):
             found.append(
-                Write(stored, [Step(constant(_assembled(stored, [first, *others], seed)))])
+                Write(stored, [Step(Verbatim(_assembled(stored, [first, *others], seed)))])
             )
         elif any(first.inits):
             found.append(Write(stored, list(_steps(first))))
@@ -115,7 +116,7 @@ def _assembled(stored: Stored, decisions: list[Decision], seed: Any) -> np.ndarr
             with faults.naming(parameter.name):
                 drawn = _drawn(whole(inits), parameter, region, seed, dtype.name)
             target[region] = drawn.astype(dtype.compute) + (0 if entry.paths else target[region])
-    return values
+    return values.astype(numpy_dtype(dtype.name))
 
 
 def _drawn(init: Initializer, parameter: Parameter, region: Any, seed: Any, dtype: str) -> Any:

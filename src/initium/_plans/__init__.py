@@ -8,13 +8,14 @@ from initium._plans.elementwise import ElementwisePlan
 from initium._plans.formula import FormulaPlan
 from initium._plans.mixed import MixedPlan
 from initium._plans.orthogonal import OrthogonalPlan
+from initium._plans.verbatim import VerbatimPlan
 from initium._spec.describe import default_layout
 from initium._spec.distributions import Constant, Formula, Orthogonal
 from initium._spec.dtypes import DType
 from initium._spec.geometry import Geometry
 from initium._spec.initializer import Initializer
 from initium._spec.layout import Layout
-from initium._spec.mixed import Mixed
+from initium._spec.mixed import Mixed, Verbatim
 from initium._spec.region import Region
 
 __all__ = ["Plan", "plan"]
@@ -44,6 +45,8 @@ def plan(
 def _build(init: Initializer, geometry: Geometry, region: Region, dtype: DType) -> Plan:
     if isinstance(init, Mixed):
         return MixedPlan(init, geometry, region, dtype, _build)
+    if isinstance(init, Verbatim):
+        return VerbatimPlan(init, geometry, region, dtype)
     if init.random and dtype.kind == "integer":
         raise TypeError(f"{init} draws real numbers, which dtype {dtype.name} cannot hold.")
     kind = _PLANS.get(type(init.distribution(geometry.weights[0])), ElementwisePlan)

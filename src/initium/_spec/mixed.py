@@ -1,6 +1,9 @@
-"""One stored array whose blocks or slices have different initializers."""
+"""The initializers that serve whole models, and that no factory builds."""
 
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from initium._spec.initializer import Initializer
 
@@ -17,6 +20,17 @@ class Mixed(Initializer):
             random=any(init.random for init in inits),
             cacheable=all(init.cacheable for init in inits),
         )
+
+
+class Verbatim(Initializer):
+    """Given values, of the target's whole shape and its dtype."""
+
+    random, cacheable = False, False
+    values: np.ndarray[Any, Any]
+
+    def __init__(self, values: np.ndarray[Any, Any]) -> None:
+        super().__init__("verbatim", at=id(values))
+        vars(self)["values"] = values
 
 
 def mixed(inits: Sequence[Initializer]) -> Initializer:
