@@ -157,6 +157,28 @@ def test_a_conjugate_view_is_assigned_a_new_tensor(gpu):
     assert_same_bits(TORCH.to_numpy(conjugate), expected)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex128"])
+def test_orthogonal_is_written_in_place_with_no_copy_to_or_from_the_host(gpu, dtype):
+    cases = [
+        ((70, 600), (608, 1), initium.orthogonal(gain=2), {}),
+        ((130, 70), (1, 131), initium.orthogonal(), {}),
+        ((8, 4, 3, 3), (36, 9, 3, 1), initium.delta_orthogonal(), {}),
+        ((3, 6, 5), (30, 5, 1), initium.orthogonal(), {"layout": "batch out in", "region": 1}),
+    ]
+    for shape, strides, init, options in cases:
+        with torch.profiler.profile() as profile:
+            guarded(shape, strides, 3, dtype, init, **options)
+        names = {event.name for event in profile.events()}
+        assert "aten::bmm" in names
+        assert not names & {"aten::index_select", "aten::nonzero"}
+        assert gpu.launched.pop()
+
+
+def test_part_of_an_orthogonal_matrix_is_gathered(gpu):
+    guarded((8, 8), (8, 1), 0, "float32", initium.orthogonal(), region=slice(2, 5))
+    assert gpu.launched == []
+
+
 def test_a_new_shape_seed_or_scale_compiles_nothing(gpu):
     for size in range(1, 20):
         init = initium.normal(std=size)

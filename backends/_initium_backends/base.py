@@ -40,6 +40,12 @@ class Resident(NamedTuple):
     memory: Memory
     stream: Stream
 
+    def view(self, offset: int, shape: Shape, strides: Shape) -> Any:
+        """An array over `memory`, from `offset` bytes on."""
+        return self.backend.array_over(
+            self.array, Memory(self.memory.address + offset, strides), shape
+        )
+
 
 class Backend:
     name = ""  # one of `FRAMEWORKS`, or empty for any other namespace
@@ -135,8 +141,8 @@ class Backend:
         """The memory of an array on such a device, unless its values are not those bits."""
         raise NotImplementedError
 
-    def restrided(self, array: Any, offset: int, shape: Shape, strides: Shape) -> Any:
-        """Another view of that memory. The offset from its address and the strides are in bytes."""
+    def array_over(self, array: Any, memory: Memory, shape: Shape) -> Any:
+        """A view of `memory`, which lies within that of `array`."""
         raise NotImplementedError
 
     # The array route

@@ -88,8 +88,9 @@ class Torch(Backend):
     def memory_of(self, array: Any) -> Memory | None:
         return None if array.is_conj() or array.is_neg() else _memory(array)
 
-    def restrided(self, array: Any, offset: int, shape: Shape, strides: Shape) -> Any:
-        start, *steps = (count // array.itemsize for count in (offset, *strides))
+    def array_over(self, array: Any, memory: Memory, shape: Shape) -> Any:
+        in_bytes = memory.address - array.data_ptr(), *memory.strides
+        start, *steps = (count // array.itemsize for count in in_bytes)
         return array.detach().as_strided(shape, steps, array.storage_offset() + start)
 
     def from_numpy(self, array: np.ndarray[Any, Any], device: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Stacks of orthogonal matrices: the kernel's noise and tiles, on each of the two routes."""
+"""Stacks of orthogonal matrices: the kernel's noise and tiles, on each route."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from _initium_backends.base import Resident
 from initium._compile import launch
 from initium._compile.tiling import Axis
 from initium._kernels import orthogonal, reflectors
@@ -18,6 +19,7 @@ from initium._spec.runs import Vector
 
 _STRIP = 2**19  # elements in a strip of reflectors on the host, so that it stays in cache
 _BATCH = 2**16  # elements in the matrices that are computed together there
+_DEVICE_STRIP = 2**26  # elements in a strip on a GPU, where an operation has a high fixed cost
 
 
 class Stack(NamedTuple):
@@ -52,6 +54,28 @@ class Stack(NamedTuple):
         width = max(min(_STRIP // (self.matrices * wide.shape[1]), wide.shape[2] // 8), 512)
         for rows, columns, values in self._tiles(np, noise, width, product):
             wide[:, rows, columns] = values
+
+    def launched(self, target: Array, key: int, first_row: int, within: Resident) -> None:
+        """Fill a CUDA array of (matrices, outputs, columns), with no copy from the host."""
+        from initium._compile import cuda
+
+        backend, xp, stream = within.backend, within.backend.xp, within.stream
+
+        def noise(draw: Draw, rows: range, columns: range) -> Array:
+            shape = self.matrices, len(rows), len(columns)
+            values = backend.empty(shape, "float64", target.device)
+            memory = backend.memory_of(values)
+            assert memory is not None
+            start = first_row + rows.start, columns.start, rows.start
+            box = cuda.Box(*draw, _noise_axes(shape, memory.strides, self.period), start)
+            place = cuda.placement(memory.address, stream)
+            cuda.run(cuda.launches([box], DTYPES["float64"], *place), memory.address, [key], stream)
+            return values
+
+        wide = xp.matrix_transpose(target) if self.outputs > self.columns else target
+        width = max(_DEVICE_STRIP // (self.matrices * wide.shape[1]), 512)
+        for tile in self._tiles(xp, noise, width, lambda a, b: xp.matrix_transpose(a) @ b):
+            wide[:, tile.rows, tile.columns] = tile.values
 
     def on_device(self, xp: Namespace, device: Any, keys: Key, first_rows: dict[int, int]) -> Array:
         """An array of (parts × matrices, outputs, columns), for parts with these first rows."""
@@ -110,5 +134,8 @@ def _noise_kernel(stream: int, scale: float) -> Draw:
 def _noise_job(
     draw: Draw, shape: Vector, strides: Vector, period: int, start: Vector
 ) -> launch.Job:
-    axes = tuple(map(Axis, shape, strides, ((period, 0, 0), (1, 0, 1), (0, 1, 0))))
-    return launch.job(*draw, DTYPES["float64"], axes, start)
+    return launch.job(*draw, DTYPES["float64"], _noise_axes(shape, strides, period), start)
+
+
+def _noise_axes(shape: Vector, strides: Vector, period: int) -> tuple[Axis, ...]:
+    return tuple(map(Axis, shape, strides, ((period, 0, 0), (1, 0, 1), (0, 1, 0))))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from _initium_backends import Memory, numpy_dtype
+from _initium_backends.base import Resident
 from initium._compile.tiling import Axis
 from initium._kernels.ops import Array, Namespace
 from initium._kernels.threefry import Key
@@ -48,9 +49,7 @@ class OrthogonalPlan(Plan):
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
         dtype = numpy_dtype(self.dtype.name)
-        if memory.strides not in self._placements:
-            self._placements[memory.strides] = list(self._place(memory.strides))
-        for part, shape, strides, found in self._placements[memory.strides]:
+        for part, shape, strides, found in self._placed(memory.strides):
             _, offset, axes = found[0]
             if strides:
                 target = Memory(memory.address + offset, strides).view(shape, dtype)
@@ -63,6 +62,16 @@ class OrthogonalPlan(Plan):
             for box, offset, axes in found:
                 place = Memory(memory.address + offset, tuple(axis.stride for axis in axes))
                 place.view([axis.size for axis in axes], dtype)[...] = self._read(source, box, axes)
+
+    def launch(self, target: Resident, keys: Sequence[int]) -> bool:
+        """Whole matrices are written where they lie. Anything else is gathered by `compute`."""
+        placements = self._placed(target.memory.strides)
+        if not all(strides for _, _, strides, _ in placements):
+            return False
+        for part, shape, strides, ((_, offset, _),) in placements:
+            stack, matrices, first_row = self._prepared(target.view(offset, shape, strides), part)
+            stack.launched(matrices, keys[part], first_row, target)
+        return True
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
         parts = self.geometry.parts
@@ -119,6 +128,11 @@ class OrthogonalPlan(Plan):
         """The counter's rows from one needed matrix to the next."""
         return self._row(part, self._needed[part].step) - self._row(part, 0)
 
+    def _placed(self, strides: tuple[int, ...]) -> list[tuple[Any, ...]]:
+        if strides not in self._placements:
+            self._placements[strides] = list(self._place(strides))
+        return self._placements[strides]
+
     def _place(self, strides: tuple[int, ...]) -> Iterator[tuple[Any, ...]]:
         """Each part, the shape of its matrices, their strides if they are whole, and its boxes."""
         boxes: dict[int, list[Any]] = {part: [] for part in self._needed}
@@ -132,12 +146,16 @@ class OrthogonalPlan(Plan):
 
     def _draw_into(self, target: Array, part: int, key: int, threads: int) -> None:
         """Fill a NumPy array of (needed matrices, outputs, columns)."""
+        stack, matrices, first_row = self._prepared(target, part)
+        stack.on_host(matrices, key, first_row, threads)
+
+    def _prepared(self, target: Array, part: int) -> tuple[Stack, Array, int]:
+        """A part's stack, the view of `target` that it fills, and its first row. The rest is 0."""
         weight, matrices = self.geometry.parts[part].weight, self._needed[part]
         if self._delta:
             target[...] = 0
             target = target[..., weight.centre :: weight.taps]
-        stack = self._stack(weight, matrices)
-        stack.on_host(target, key, self._row(part, matrices.start), threads)
+        return self._stack(weight, matrices), target, self._row(part, matrices.start)
 
     def _as_matrices(
         self, part: int, shape: tuple[int, ...], axes: tuple[Axis, ...]
