@@ -9,13 +9,14 @@ from typing import Any
 from _initium_backends import variables
 from _initium_backends.base import Backend, Target, as_written
 from _initium_backends.memory import Memory, check_fits, numpy_dtype
-from _initium_backends.shards import Sharded
+from _initium_backends.shards import Sharded, Spreading
 
 __all__ = [
     "FRAMEWORKS",
     "Backend",
     "Memory",
     "Sharded",
+    "Spreading",
     "Target",
     "as_written",
     "check_fits",
@@ -46,7 +47,7 @@ def find(backend: Any) -> Backend:
         raise _unknown(backend)
     import array_api_compat
 
-    return Backend(array_api_compat.array_namespace(backend.asarray(0)))
+    return _over(array_api_compat.array_namespace(backend.asarray(0)))
 
 
 def owner(array: Any) -> Backend:
@@ -63,7 +64,7 @@ def owner(array: Any) -> Backend:
             "array must be a NumPy array, a PyTorch tensor, an Array API array, or a variable of "
             f"TensorFlow, Keras or NNX; got {type(array).__name__}."
         )
-    return Backend(array_api_compat.array_namespace(array))
+    return _over(array_api_compat.array_namespace(array))
 
 
 def inspect(array: Any) -> tuple[Backend, Target | Sharded]:
@@ -112,6 +113,14 @@ def _named(text: str) -> Backend:
 @functools.cache
 def _dtensor() -> Any:
     return importlib.import_module(f"{__name__}.dtensor")
+
+
+def _over(xp: Any) -> Backend:
+    """The backend of any other namespace. Only CuPy's can take a launch."""
+    if xp.__name__ == "array_api_compat.cupy":
+        backend: Backend = importlib.import_module(f"{__name__}.cupy").BACKEND
+        return backend
+    return Backend(xp)
 
 
 def _unknown(backend: Any) -> ValueError:

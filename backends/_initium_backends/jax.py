@@ -16,8 +16,10 @@ from jax.sharding import (
     SingleDeviceSharding,
 )
 
-from _initium_backends.base import Backend, Program, Shape, Target, kept_on_program, unknown_device
+from _initium_backends import jax_shards
+from _initium_backends.base import Program, Shape, Target, kept_on_program, unknown_device
 from _initium_backends.memory import numpy_dtype
+from _initium_backends.shards import Draw, Spreading
 
 
 class _Namespace:
@@ -32,7 +34,7 @@ class _Namespace:
         return getattr(jnp, name)
 
 
-class Jax(Backend):
+class Jax(Spreading):
     name = "jax"
     fuses = True
 
@@ -111,6 +113,19 @@ class Jax(Backend):
             return False
         sharded = isinstance(device, Sharding)
         return not sharded or bool(device.is_fully_replicated and device.is_fully_addressable)
+
+    def replicated(self, device: Any) -> Any:
+        named = isinstance(device, NamedSharding)
+        return NamedSharding(device.mesh, PartitionSpec()) if named else device
+
+    def shards_on_host(self, device: Any) -> bool:
+        return not (self.tracing() or self.on_host(device)) and _platform(device) == "cpu"
+
+    def assemble(self, draw: Draw, shape: Shape, dtype: str, device: Any) -> Any:
+        return jax_shards.assemble(draw, shape, self.dtype(dtype), device)
+
+    def agreed(self, key: int, device: Any) -> int:
+        return key if self.tracing() else jax_shards.agreed(key, _sharding(device))
 
     def adopt(self, buffer: Any, device: Any) -> Any:
         if device is None:

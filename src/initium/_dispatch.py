@@ -55,7 +55,10 @@ def sample(
     plan = prepare(init, shape, layout, name, box, "float32" if dtype is None else dtype)
     engine.dtype(plan.dtype.name)
     device = engine.device(device)
-    return _routes.create(plan, _keys(plan, seed, name, engine), engine, device)
+    drawn = _keys(plan, seed, name, engine)
+    if device is not None and isinstance(engine, backends.Spreading):
+        return _shards.create(plan, _planner(plan, name), drawn, seed, engine, device)
+    return _routes.create(plan, drawn, engine, device)
 
 
 @backends.as_written
@@ -90,17 +93,18 @@ def fill(
         raise ValueError(
             f"array has shape {target.shape}, but the region of shape {whole} has {plan.shape}."
         )
+    place = box if shape is None else None
     if isinstance(target, backends.Sharded):
-        drawn = _keys(plan, seed, name, engine)
-        if plan.init.random and not hasattr(seed, "__index__"):  # generators differ among ranks
-            drawn = _shards.agreed(drawn, target)
-        part = functools.partial(prepare, init, whole, layout, name, dtype=target.dtype)
-        _shards.write(plan, part, drawn, engine, array, target, in_place=shape is None)
+        drawn = _shards.agreed(plan, _keys(plan, seed, name, engine), seed, target.agree)
+        _shards.write(plan, _planner(plan, name), drawn, engine, array, target, place)
         return array
     if target.memory is not None and plan.size:
         target.memory.check_disjoint(target.shape, plan.dtype.itemsize)
-    place = box if shape is None else None
-    _routes.write(plan, _keys(plan, seed, name, engine), engine, array, target, place)
+    drawn = _keys(plan, seed, name, engine)
+    if target.assign and target.device is not None and isinstance(engine, backends.Spreading):
+        _shards.assign(plan, _planner(plan, name), drawn, seed, engine, target, place)
+    else:
+        _routes.write(plan, drawn, engine, array, target, place)
     return array
 
 
@@ -118,6 +122,12 @@ def prepare(
     return (_plans.plan if cached else _plans.plan.__wrapped__)(
         init, shape, as_layout(layout), region, dtypes.resolve(dtype), named_axes
     )
+
+
+def _planner(plan: _plans.Plan, name: str | None) -> _shards.Planner:
+    """As `plan.within`, but through the cache of plans."""
+    layout, shape = plan.geometry.layout, plan.geometry.shape
+    return functools.partial(prepare, plan.init, shape, layout, name, dtype=plan.dtype.name)
 
 
 def _keys(plan: _plans.Plan, seed: Any, name: str | None, engine: backends.Backend) -> _seeds.Keys:

@@ -1,8 +1,12 @@
 """Weights that are spread over devices: each shard is a region, and is drawn on its own."""
 
 from collections.abc import Callable
+from typing import Any
 
-from _initium_backends import Backend, Sharded
+import numpy as np
+
+import _initium_backends as backends
+from _initium_backends import Backend, Sharded, Spreading, Target
 from initium import _routes
 from initium._kernels.ops import Array
 from initium._plans import Plan
@@ -12,11 +16,49 @@ from initium._spec.region import Region
 Planner = Callable[[Region], Plan]  # the plan of any region of one weight
 
 
-def agreed(keys: Keys, target: Sharded) -> Keys:
-    """The keys of the first process. Those of the parts differ by the same salts everywhere."""
-    first = keys.bits[0] if keys.bits else 0
-    change = first ^ target.agree(first)
-    return Keys([bits ^ change for bits in keys.bits])
+def agreed(plan: Plan, keys: Keys, seed: Any, agree: Callable[[int], int]) -> Keys:
+    """The first process's keys, if they came from a generator, which may differ among processes.
+
+    Integers and key arrays have `__index__`. One key will do, as the parts' salts are the same.
+    """
+    if not plan.init.random or not plan.size or hasattr(seed, "__index__"):
+        return keys
+    change = keys.bits[0] ^ agree(keys.bits[0])
+    return keys._replace(bits=[bits ^ change for bits in keys.bits])
+
+
+def create(
+    plan: Plan, planner: Planner, keys: Keys, seed: Any, backend: Spreading, device: Any
+) -> Array:
+    """A new array on what may be a sharding. On the host, nothing is compiled for its shape."""
+    keys = agreed(plan, keys, seed, lambda key: backend.agreed(key, device))
+    if keys.words is not None or not plan.size or not backend.shards_on_host(device):
+        return _routes.create(plan, keys, backend, device)
+    whole = None if plan.divisible else _routes.create(plan, keys, backends.find("numpy"), None)
+
+    def draw(box: tuple[range, ...], place: Any) -> Array:
+        if whole is None:
+            return _routes.create(planner(plan.region.take(box)), keys, backend, place)
+        return backend.from_numpy(np.asarray(whole[Region(box).subscript]), place)
+
+    return backend.assemble(draw, plan.shape, plan.dtype.name, device)
+
+
+def assign(
+    plan: Plan,
+    planner: Planner,
+    keys: Keys,
+    seed: Any,
+    backend: Spreading,
+    target: Target,
+    place: Region | None,
+) -> None:
+    """Overwrite a variable, or the region `place` of it, which its sharding need not divide."""
+    assert target.assign is not None
+    device = target.device if place is None else backend.replicated(target.device)
+    if plan.size:
+        values = create(plan, planner, keys, seed, backend, device)
+        target.assign(() if place is None else place.subscript, values)
 
 
 def write(
@@ -26,20 +68,16 @@ def write(
     backend: Backend,
     array: Array,
     target: Sharded,
-    *,
-    in_place: bool,
+    place: Region | None,
 ) -> None:
-    """Write this process's share of `plan`.
-
-    `array` is the whole weight if `in_place`, and otherwise only the plan's region of it.
-    """
+    """Overwrite this process's share of `array`, or of the region `place` of it."""
     if target.shard is None:
         return
     shard, local, held = target.shard
-    written = plan.region if in_place else Region(tuple(map(range, target.shape)))
+    boxes = list((place or Region(tuple(map(range, target.shape)))).overlaps(held))
+    if boxes and local.memory is not None:
+        local.memory.check_disjoint(local.shape, plan.dtype.itemsize)
+    parts = [planner(box if place else plan.region.take(box.ranges)) for box, _ in boxes]
     backend.before_write(array)
-    for box, place in written.overlaps(held):
-        if local.memory is not None:
-            local.memory.check_disjoint(local.shape, plan.dtype.itemsize)
-        part = planner(box if in_place else plan.region.take(box.ranges))
-        _routes.write(part, keys, backend, shard, local, place)
+    for part, (_, stored) in zip(parts, boxes, strict=True):
+        _routes.write(part, keys, backend, shard, local, stored)

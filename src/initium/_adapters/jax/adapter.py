@@ -59,7 +59,7 @@ class Adapter:
             init, shape, layout=layout, seed=key, backend="jax", dtype=drawn, device=out_sharding
         )
         if self.factor is not None:
-            values = values * jnp.broadcast_to(jnp.asarray(self.factor, drawn), shape)
+            values = values * _aligned(jnp.asarray(self.factor, drawn), shape)
         return values if direct else values.astype(dtype)
 
     def _is_constant(self) -> bool:
@@ -88,6 +88,13 @@ _WEAK_TYPES = frozenset((float, complex, int))  # their width follows `jax_enabl
 @functools.lru_cache(maxsize=1024)
 def _translate(rule: Rule, shape: Shape, layout: Layout | None, is_complex: bool) -> Translation:
     return rule(shape, layout, is_complex)
+
+
+def _aligned(factor: jax.Array, shape: Shape) -> jax.Array:
+    """`factor` with the rank of `shape`. Broadcasting it would put a whole weight on one device."""
+    if np.broadcast_shapes(factor.shape, shape) != shape:
+        raise ValueError(f"A scale of shape {factor.shape} does not broadcast to {shape}.")
+    return jax.lax.broadcast_to_rank(factor, len(shape))
 
 
 def _is_symbolic(shape: Any) -> bool:

@@ -4,8 +4,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec
 
+from _initium_backends.jax import BACKEND
 from initium._kernels.threefry import unfold
 from initium._spec import keys
 
@@ -39,7 +39,4 @@ def committed_to(key: jax.Array) -> Any:
     """Where a concrete key pins the result, as it pins any JAX computation; else None."""
     if isinstance(key, jax.core.Tracer) or not key.committed:
         return None
-    sharding = key.sharding
-    if isinstance(sharding, NamedSharding):
-        return NamedSharding(sharding.mesh, PartitionSpec())
-    return sharding
+    return BACKEND.replicated(key.sharding)

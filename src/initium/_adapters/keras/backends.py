@@ -1,5 +1,6 @@
 """`sample` on each of Keras's backends, with the dtype and device that Keras would use."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -18,6 +19,10 @@ class Backend:
 
     def sample(self, init: Initializer, shape: Any, dtype: str, **draw: Any) -> Any:
         return keras.ops.convert_to_tensor(sample(init, shape, dtype=dtype, **draw), dtype)
+
+    def sharded(self, draw: Callable[[Any], Any], layout: Any) -> Any:
+        """`draw(device)`, for the layout of a distributed variable."""
+        raise TypeError(f"layout={layout!r} in a call is a sharding, which needs the JAX backend.")
 
     def is_symbolic(self, value: Any) -> bool:
         """Whether a size or a number is known only when a compiled function runs."""
@@ -47,6 +52,16 @@ class _Jax(Backend):
         dtype = jax.dtypes.canonicalize_dtype(dtype)  # without x64, Keras's float64 is float32
         return sample(init, shape, backend="jax", dtype=dtype, **draw)
 
+    def sharded(self, draw: Callable[[Any], Any], layout: Any) -> Any:
+        """Keras calls under an explicit form of its mesh, which its own variables do not have."""
+        import jax
+
+        from _initium_backends.jax import BACKEND
+
+        sharding = BACKEND.device(getattr(layout, "backend_layout", layout))  # of a TensorLayout
+        with jax.sharding.use_abstract_mesh(sharding.mesh.abstract_mesh):
+            return jax.device_put(draw(sharding), sharding)
+
     def is_symbolic(self, value: Any) -> bool:
         import jax
 
@@ -59,7 +74,9 @@ class _Torch(Backend):
 
     def sample(self, init: Initializer, shape: Any, dtype: str, **draw: Any) -> Any:
         like = keras.ops.empty((0,), dtype)  # Keras keeps a device scope of its own
-        return sample(init, shape, backend="torch", dtype=like.dtype, device=like.device, **draw)
+        return sample(
+            init, shape, backend="torch", dtype=like.dtype, **draw | {"device": like.device}
+        )
 
 
 _BACKENDS = {"tensorflow": _TensorFlow(), "jax": _Jax(), "torch": _Torch()}

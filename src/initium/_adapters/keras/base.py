@@ -1,6 +1,7 @@
 """What the classes share: the call, `name=` and `layout=`, and the config."""
 
 import copy
+import functools
 import operator
 from collections.abc import Mapping
 from typing import Any, Self, TypeVar
@@ -67,6 +68,7 @@ class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
         *,
         partition_shape: Any = None,
         partition_offset: Any = None,
+        layout: Any = None,
     ) -> Any:
         """A tensor of Keras's backend.
 
@@ -75,12 +77,16 @@ class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
             dtype: Its dtype; by default `keras.config.floatx()`.
             partition_shape: Compute only a part of this shape, for a sharded TensorFlow variable.
             partition_offset: Where that part starts.
+            layout: The sharding that Keras passes for a distributed variable, on JAX. It is not
+                the `layout` of the constructor.
         """
-        # No parameter here may be called `layout`: Keras would leave the sharding to it.
-        return self._call(shape, dtype, partition_shape, partition_offset)
+        if layout is None:
+            return self._call(shape, dtype, partition_shape, partition_offset, None)
+        call = functools.partial(self._call, shape, dtype, partition_shape, partition_offset)
+        return backends.current().sharded(call, layout)
 
     @as_written
-    def _call(self, shape: Any, dtype: Any, size: Any, offset: Any) -> Any:
+    def _call(self, shape: Any, dtype: Any, size: Any, offset: Any, device: Any) -> Any:
         dtype = keras.backend.standardize_dtype(dtype)
         if shapes.is_symbolic(shape):
             if self._is_plain() and size is None and offset is None:
@@ -90,22 +96,28 @@ class DropIn(keras.initializers.Initializer):  # type: ignore[misc]
                 "without name=, layout=, a partition or a bridge takes any other."
             )
         shape = arguments.shape(shape)
-        draw = self._by_keras if self._has_arrays() else self._draw
-        return draw(shape, dtype, shapes.partition(shape, size, offset))
+        region = shapes.partition(shape, size, offset)
+        if self._has_arrays():
+            return self._by_keras(shape, dtype, region)
+        return self._draw(shape, dtype, region, device)
 
     def _by_keras(self, shape: Any, dtype: str, region: Region) -> Any:
         values = super().__call__(shape, dtype)
         return values if region is None else values[region]
 
-    def _draw(self, shape: Shape, dtype: str, region: Region) -> Any:
+    def _draw(self, shape: Shape, dtype: str, region: Region, device: Any) -> Any:
+        init, seed = self._translate(shape), self._seed(shape, region)
+        if device is not None and isinstance(getattr(self, "seed", None), seeds.Picked):
+            seed = seeds.agreed(seed, device)
         return backends.current().sample(
-            self._translate(shape),
+            init,
             shape,
             dtype,
             layout=self.layout or self._default_layout(shape),
-            seed=self._seed(shape, region),
+            seed=seed,
             name=self.name,
             region=region,
+            device=device,
         )
 
     def get_config(self) -> dict[str, Any]:

@@ -30,9 +30,9 @@ class _Fill(DropIn):
     def _translate(self, shape: Shape) -> Initializer:
         return basic.constant(float(self.value))
 
-    def _draw(self, shape: Shape, dtype: str, region: Region) -> Any:
+    def _draw(self, shape: Shape, dtype: str, region: Region, device: Any) -> Any:
         if "float" in dtype and isinstance(self.value, int | float) and math.isfinite(self.value):
-            return super()._draw(shape, dtype, region)
+            return super()._draw(shape, dtype, region, device)
         return self._by_keras(shape, dtype, region)
 
 

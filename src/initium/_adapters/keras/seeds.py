@@ -29,6 +29,14 @@ def words(seed: Any) -> Any:
     return key
 
 
+def agreed(key: Any, sharding: Any) -> Any:
+    """The first process's key: under `jax.distributed`, each picks a seed of its own."""
+    from _initium_backends.jax import BACKEND
+
+    bits = BACKEND.agreed(int.from_bytes(key.tobytes()), sharding)
+    return np.frombuffer(bits.to_bytes(8), key.dtype)
+
+
 def is_rehearsal() -> bool:
     """Whether Keras will discard this call's result, and ask again for the variable's value.
 

@@ -31,7 +31,7 @@ def call(
             return eager.builtin(function, tensor, arguments, generator)
         return _as_builtin(function, tensor, arguments, generator)
     compiling = is_compiling()
-    if (compiling or context.recorded()) and graph.accepts(generator, seed):
+    if (compiling or context.recorded()) and graph.accepts(tensor, generator, seed):
         return graph.record(function, tensor, arguments, seed, name, layout)
     run = torch.compiler.disable(eager.portable) if compiling else eager.portable
     return run(function, tensor, arguments, generator, seed, name, layout)
@@ -45,6 +45,6 @@ def _as_builtin(function: str, tensor: Any, arguments: tuple[Any, ...], generato
         return eager.like_builtin(function, tensor, arguments, generator)
     if type(tensor) not in context.PLAIN_TENSORS:
         return eager.builtin(function, tensor, arguments, generator)
-    if graph.accepts(generator, None):
+    if graph.accepts(tensor, generator, None):
         return graph.record(function, tensor, arguments, None, None, None)
     return torch.compiler.disable(eager.like_builtin)(function, tensor, arguments, generator)

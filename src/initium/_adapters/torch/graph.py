@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from _initium_backends.dtensor import placeholder
 from initium._adapters.torch import eager
 from initium._spec.layout import Layout
 
@@ -18,8 +19,10 @@ with torch.inference_mode(False):
     _TURN = torch.zeros(1, device="cpu")
 
 
-def accepts(generator: Any, seed: Any) -> bool:
-    """Whether a graph can hold this source of randomness. It cannot hold a generator."""
+def accepts(tensor: Any, generator: Any, seed: Any) -> bool:
+    """Whether a graph can hold the call. It holds no generator, and no placeholder's marks."""
+    if placeholder(tensor):
+        return False
     return generator is None and (seed is None or (type(seed) is int and 0 <= seed < 2**64))
 
 
