@@ -1,0 +1,69 @@
+"""Modules that wrap, shard, script or pack other modules. Most of their marks are private."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch.nn.parallel import DataParallel, DistributedDataParallel
+
+from _initium_backends.dtensor import agreed
+from initium._adapters.torch.tensors import Refused
+
+# The keys under which torch.compile, activation checkpointing, FSDP1 and a quantized layer hold
+# what they wrap. `state_dict` drops the second and third, and `load_state_dict` reports them.
+_WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module", "_packed_params")
+_PACKED = frozenset({"_packed_params", "_packed_weight", "_packed_weight_ih", "param", "weight"})
+_SCRIPTED = (
+    "is in a TorchScript module, which no longer knows its layers. Initialize the model before "
+    "scripting or tracing it."
+)
+
+
+def children(module: Any) -> Iterable[tuple[str, Any]]:
+    """Unlike `named_children`, this gives a shared module under each of its names."""
+    return module._modules.items()  # type: ignore[no-any-return]
+
+
+def wraps(parent: Any, key: str) -> bool:
+    if key == "module":
+        return isinstance(parent, DataParallel | DistributedDataParallel)
+    return key in _WRAPPED
+
+
+def refusal(module: Any) -> str | None:
+    """Why nothing in this module, or below it, can be written."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return _SCRIPTED
+    if (hook := vars(module).get("_hf_hook")) and any(
+        getattr(one, "offload", False) for one in getattr(hook, "hooks", [hook])
+    ):
+        return (
+            "is offloaded by Accelerate, which would undo a write. Initialize before dispatching."
+        )
+    return None
+
+
+def hidden_weight(module: Any) -> Refused | None:
+    """What a quantized or frozen module holds in place of parameters."""
+    for key in _PACKED.intersection(vars(module)):
+        held = vars(module)[key]
+        if isinstance(held, torch.ScriptObject) or getattr(held, "is_quantized", False):
+            return Refused(
+                "is quantized. Initialize the model first, and quantize it then.", (key,)
+            )
+    if isinstance(module, torch.jit.ScriptModule) and not hasattr(module, "training"):
+        return Refused(_SCRIPTED)
+    return None
+
+
+def sharding_types() -> Any:
+    """For `isinstance`: the modules of FSDP2, if the program has imported it."""
+    return getattr(sys.modules.get("torch.distributed.fsdp"), "FSDPModule", ())
+
+
+def agreed_by_replicas(key: int, wrapper: Any) -> int:
+    """The key of the first rank of a `DistributedDataParallel`."""
+    from torch.distributed.device_mesh import DeviceMesh
+
+    return agreed(key, DeviceMesh.from_group(wrapper.process_group, wrapper.device_type))
