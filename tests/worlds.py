@@ -6,6 +6,7 @@ A module is named from this directory. Arguments and results are pickled.
 """
 
 import datetime
+import functools
 import importlib
 import os
 import pickle
@@ -74,7 +75,11 @@ def _join_gloo(folder, port, size, rank):
 
 def _join_jax(folder, port, size, rank):
     import jax
+    from jax._src.lib import _jax  # private: its collectives take no address from the outside
 
+    _jax.make_gloo_tcp_collectives = functools.partial(
+        _jax.make_gloo_tcp_collectives, hostname="127.0.0.1"
+    )
     address = f"127.0.0.1:{port}"
     jax.distributed.initialize(
         address, size, rank, cluster_detection_method="deactivate", coordinator_bind_address=address

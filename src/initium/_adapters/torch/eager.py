@@ -18,7 +18,8 @@ BUILTINS = {
 
 
 def builtin(function: str, tensor: Any, arguments: tuple[Any, ...], generator: Any) -> Any:
-    refuse_placeholder(tensor)
+    if reason := placeholder(tensor):  # PyTorch would skip it, or take its fans from a shard
+        raise ValueError(f"tensor {reason}")
     original = BUILTINS[function] or getattr(torch.nn.init, function)
     if generator is None:
         return original(tensor, *arguments)
@@ -52,8 +53,8 @@ def portable(
     """A call that only the core can serve."""
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"tensor must be a torch.Tensor, got {type(tensor).__name__}.")
-    if tensor.ndim == 1:  # as every placeholder has; its rank is not what to complain of
-        refuse_placeholder(tensor)
+    if tensor.ndim == 1 and (reason := placeholder(tensor)):  # before its one axis is blamed
+        raise ValueError(f"tensor {reason}")
     init, layout = schemes.translate(function, tensor.ndim, layout, arguments)
     seed = _source(generator, seed)
     if tensor.is_meta:  # it holds no values, so only the arguments are checked
@@ -78,12 +79,6 @@ def sharded(
     if tensor.dtype.is_complex and is_builtin(function, seed, name, layout):
         init = schemes.as_torch_draws_complex(init)
     return fill(tensor, init, layout=stored, seed=_source(generator, seed), name=name)
-
-
-def refuse_placeholder(tensor: Any) -> None:
-    """PyTorch would skip it, or take its fans from a shard."""
-    if reason := placeholder(tensor):
-        raise ValueError(f"tensor {reason}")
 
 
 def is_builtin(function: str, seed: Any, name: str | None, layout: Any) -> bool:
