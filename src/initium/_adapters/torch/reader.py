@@ -24,7 +24,7 @@ class TorchReader(Reader):
         if self._device is not None and not BACKEND.holds_values(self._device):
             raise ValueError(f'device={request.device!r} holds no values. Give one such as "cpu".')
         self._dtype = request.dtype and BACKEND.dtype(request.dtype)
-        self._libraries, self._sharding = libraries.active(), wrappers.sharding_types()
+        self._libraries, self._sharding = libraries.active(model), wrappers.sharding_types()
         self._tensors = Tensors(model, self._libraries)
         self._arrays: dict[int, dict[str, Stored]] = {}  # by module, as one may appear twice
         self._computed: list[parametrized.Computed] = []
@@ -118,7 +118,7 @@ class TorchReader(Reader):
     def _slots(self, module: Any) -> Slots:
         for library in self._libraries:
             if (slots := library.slots(module)) is not None:
-                return slots_of(module, {object: slots})  # after every registered class
+                return slots_of(module, {}) or {**slots_of(module, LAYERS), **slots}
         return slots_of(module, LAYERS)
 
     def _name(self, parent: Any, key: str) -> str | None:
