@@ -1,5 +1,6 @@
 """`nox` runs every check, each in an environment of its own."""
 
+import re
 from pathlib import Path
 
 import nox
@@ -13,6 +14,15 @@ nox.options.sessions = ["lint", "package", "tests"]
 
 def group(name: str) -> tuple[str, ...]:
     return nox.project.dependency_groups(PROJECT, name)
+
+
+def floors(requirements: list[str]) -> list[str]:
+    """The very oldest release that each allows. A later patch would hide that release's faults."""
+    return [line.replace(">=", "==") for line in requirements]
+
+
+def project_name(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement)[0]
 
 
 @nox.session
@@ -32,7 +42,7 @@ def package(session: nox.Session) -> None:
     session.run("python", "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", scratch, ".")
     session.chdir(session.virtualenv.location)
     # The wheel goes with the oldest dependencies that we allow, and the commit with the newest.
-    oldest = [line.replace(">=", "~=") + ".0" for line in PROJECT["project"]["dependencies"]]
+    oldest = floors(PROJECT["project"]["dependencies"])
     wheel = str(max(scratch.glob("initium-*.whl")))
     for requirements in ([wheel, *oldest], [f"git+{ROOT.as_uri()}"]):
         session.install("--force-reinstall", *requirements)
@@ -43,6 +53,18 @@ def package(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """The test suite, on every framework. Arguments after `--` go to pytest."""
     session.install("-e", ".[all]", *group("test"))
+    session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs)
+
+
+@nox.session(python=PROJECT["project"]["requires-python"].removeprefix(">="))
+def oldest(session: nox.Session) -> None:
+    """The test suite, on the oldest Python, dependencies and frameworks. It downloads gigabytes."""
+    extras = PROJECT["project"]["optional-dependencies"]
+    optional = [line for extra, lines in extras.items() if extra != "all" for line in lines]
+    pinned = floors([*PROJECT["project"]["dependencies"], *optional])
+    taken = set(map(project_name, pinned))
+    tools = [line for line in group("test") if project_name(line) not in taken]
+    session.install("-e", ".", *pinned, *tools)
     session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs)
 
 
