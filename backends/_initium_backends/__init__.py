@@ -8,6 +8,7 @@ from typing import Any
 
 from _initium_backends import variables
 from _initium_backends.base import Backend, Target, as_written
+from _initium_backends.cells import Cell
 from _initium_backends.memory import Memory, check_fits, numpy_dtype
 from _initium_backends.shards import Sharded, Spreading
 
@@ -72,6 +73,8 @@ def inspect(array: Any) -> tuple[Backend, Target | Sharded]:
     backend = _ORDINARY.get(type(array))
     if backend and not getattr(array, "__dict__", None):  # engines mark placeholders there
         return backend, backend.inspect(array)
+    if isinstance(array, Cell):
+        return array.inspect()
     if not backend and (found := variables.inspect(array, find)):
         return found
     backend = owner(array)
