@@ -179,6 +179,16 @@ def test_part_of_an_orthogonal_matrix_is_gathered(gpu):
     assert gpu.launched == []
 
 
+@pytest.mark.parametrize("title", ["normal, tail", "stacked blocks", "sparse", "delta orthogonal"])
+def test_the_eager_route_stays_on_its_device_and_reads_nothing_back(title, monkeypatch):
+    """The meta device refuses to give a value, or to mix with a tensor left on the CPU."""
+    monkeypatch.setitem(vars(TORCH), "holds_values", lambda device: True)
+    (case,) = [case for case in _known_answers.load() if case.title == title]
+    tensor = initium.sample(case.init, case.shape, **case.options, backend="torch", device="meta")
+    assert tensor.is_meta
+    assert tensor.shape == initium.sample(case.init, case.shape, **case.options).shape
+
+
 def test_a_new_shape_seed_or_scale_compiles_nothing(gpu):
     for size in range(1, 20):
         init = initium.normal(std=size)
