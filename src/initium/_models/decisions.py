@@ -39,6 +39,8 @@ def decide(recipe: Recipe, model: Model, only: Any = None) -> list[Decision]:
         entry = model.holders[number].entry
         if number in ruled:
             return ruled[number]
+        if entry.slot.init:
+            return recipe.roles.get(None) or Option(entry.slot.init, "layer")
         if entry.role is None and entry.stored.buffer:
             return _BUFFER
         option = recipe.roles.get(entry.role)

@@ -52,14 +52,14 @@ def entries_of(root: Node, prefix: str) -> list[Entry]:
     found: list[Entry] = []
 
     def visit(
-        node: Node, name: str, path: str, layers: Any, inherited: _Inherited, placed: bool
+        node: Node, name: str, routes: set[str], layers: Any, inherited: _Inherited, placed: bool
     ) -> None:
         name += f"{BATCH}." * node.stacked
         layers = (*layers, node.layer)
         for key, stored in node.arrays.items():
             own = node.slots.get(key, _UNKNOWN)
             slots, base = inherited.get(key, (own, name))
-            paths = tuple([path + held for held in stored.keys]) if stored.keys else (path + key,)
+            paths = tuple([route + held for route in routes for held in stored.keys or (key,)])
             for slot in slots if isinstance(slots, tuple) else (slots,):
                 full = base + slot.name if slot.name else name + (getattr(own, "name", "") or key)
                 shape = stored.shape if slot.row is None else stored.shape[1:]
@@ -74,10 +74,11 @@ def entries_of(root: Node, prefix: str) -> list[Entry]:
             skip = "" if word == "" else step
             below = {key[len(skip) :]: x for key, x in reaching.items() if key.startswith(skip)}
             inner = name + (f"{word}." if word else skip)
-            visit(child, inner, path + step, layers, below, placed and word is not None)
+            onward = {route + step for route in routes} | (routes if child.optional else set())
+            visit(child, inner, onward, layers, below, placed and word is not None)
 
     start = f"{prefix}." if prefix else ""
-    visit(root, start, start, (), {}, True)
+    visit(root, start, {start}, (), {}, True)
     return found
 
 

@@ -62,6 +62,7 @@ class Node:
         slots: What they are, from `slots_of`. A dotted key goes by `key`, and skips wrappers.
         children: In order, with those that hold no array.
         stacked: How many stack axes its index adds to the names below it.
+        optional: The framework writes its paths both with `key` and without.
     """
 
     layer: Any
@@ -71,6 +72,7 @@ class Node:
     slots: Slots = field(default_factory=dict)
     children: list["Node"] = field(default_factory=list)
     stacked: int = 0
+    optional: bool = False
 
 
 class Request(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from initium._models.parameter import ROLES, WEIGHTS, Role
 from initium._spec import arguments
+from initium._spec.initializer import Initializer, check_initializer
 from initium._spec.layout import LayoutLike, as_layout
 
 
@@ -14,10 +15,11 @@ class Slot:
     """What one array of a layer is.
 
     Args:
-        role: Its entry in a `Recipe`. With None, a rule must give its initializer.
+        role: Its entry in a `Recipe`. With None, `init` or a rule must give its initializer.
         layout: What each axis is. The weights of dense, convolution, attention and recurrent
             layers need one.
         name: Its logical name within the layer, where that is not its attribute's.
+        init: For an array without a role, what it gets unless a rule says otherwise.
         padding: A row that stays zero, as in an embedding table.
         row: This slot is only that row of the array. The layer gives a slot for each row.
         summed: It is a recurrent cell's only bias, and so stands for the sum of `input.bias` and
@@ -31,6 +33,7 @@ class Slot:
     layout: LayoutLike | None = None
     _: KW_ONLY
     name: str | None = None
+    init: Initializer | None = None
     padding: int | None = None
     row: int | None = None
     summed: bool = False
@@ -39,6 +42,8 @@ class Slot:
         role = None if self.role is None else arguments.choice("role", self.role, ROLES)
         if self.layout is None and role in WEIGHTS and role != "embedding":
             raise ValueError(f'A {role} weight needs a layout, as in Slot("{role}", "out in").')
+        if self.init is not None and check_initializer(self.init) and role:
+            raise ValueError(f'The role "{role}" leaves no use for init=. Give one or the other.')
         vars(self).update(role=role, layout=as_layout(self.layout))
 
 

@@ -92,7 +92,7 @@ def _explanations(name: str, first: Weights, second: Weights) -> Iterator[tuple[
         yield "values", "Some are not finite."
     if np.linalg.norm(a - b) <= 1e-5 * np.linalg.norm(a):
         yield "values", "They differ only by rounding: see rtol= and atol=."
-    if _proportional(a, b):
+    if _proportional(a, b) and (a != b)[a != 0].all():
         yield "scale", f"The second is {size_b / size_a:.4g} times the first. Compare their plans."
     if size_a and (a != a.flat[0]).any():
         for other in itertools.islice((k for k, z in second.items() if _same(x, z)), 1):

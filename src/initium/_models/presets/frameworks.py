@@ -42,12 +42,14 @@ def keras() -> Recipe:
     """The layers of Keras 3: Glorot uniform, orthogonal recurrence and a unit forget gate."""
     return Recipe(
         scaling.glorot_uniform(),
+        dense=_keras_dense,
         conv=_keras_conv,
         embedding=uniform(bound=0.05),
         rnn_input=_glorot_over_all_gates,
         recurrent=_orthogonal_over_all_gates,
         lstm_bias=unit_forget_gate(),
         slope=zeros(),
+        lora_random=scaling.he_uniform(),
     )
 
 
@@ -65,8 +67,15 @@ def flax() -> Recipe:
 
 @functools.cache
 def matlab() -> Recipe:
-    """MATLAB's Deep Learning Toolbox: as Keras, but for its convolutions, embeddings and slopes."""
-    return Recipe(keras(), conv=_matlab_conv, embedding=normal(std=0.01), slope=constant(0.25))
+    """MATLAB's Deep Learning Toolbox: Glorot uniform, and Keras's recurrent cells."""
+    return Recipe(
+        scaling.glorot_uniform(),
+        conv=_matlab_conv,
+        embedding=normal(std=0.01),
+        rnn_input=_glorot_over_all_gates,
+        recurrent=_orthogonal_over_all_gates,
+        lstm_bias=unit_forget_gate(),
+    )
 
 
 def _sizes(parameter: Parameter) -> Weight:
@@ -82,6 +91,8 @@ def _torch_weight(parameter: Parameter) -> Initializer:
     sizes = _sizes(parameter)
     if parameter.role in ("rnn_input", "recurrent"):
         fan = sizes.outputs
+    elif parameter.layout.axes == "out in in":  # bilinear
+        fan = parameter.shape[1]
     else:  # the second stored axis, which holds the outputs of a transposed convolution
         fan = sizes.outputs * sizes.taps if parameter.layout.transposed else sizes.columns
     return _fan_in_uniform(fan_in=fan or 1)
@@ -90,6 +101,8 @@ def _torch_weight(parameter: Parameter) -> Initializer:
 def _torch_bias(parameter: Parameter) -> Initializer:
     if parameter.role != "bias":
         return _fan_in_uniform(fan_in=_sizes(parameter).outputs or 1)
+    if parameter.origin.endswith(("bias_k", "bias_v")):
+        return normal(std=parameter.shape[-1] ** -0.5)
     weight = parameter.weight
     return _ZEROS if weight is None or weight.role == "attention" else _torch_weight(weight)
 
@@ -113,6 +126,12 @@ def _projection_fans(model: Mapping[str, Parameter]) -> dict[str, set[Any]]:
 
 def _attention_layer(parameter: Parameter) -> str:
     return re.sub(r"(^|\.)((query|key|value)\.)?weight$", "", parameter.origin)
+
+
+def _keras_dense(parameter: Parameter) -> Initializer:
+    """Keras counts the outputs of all stacked matrices."""
+    sizes = _sizes(parameter)
+    return _glorot_uniform(fan_out=sizes.outputs * sizes.matrices or 1)
 
 
 def _keras_conv(parameter: Parameter) -> Initializer:
@@ -142,4 +161,6 @@ def _orthogonal_over_all_gates(parameter: Parameter) -> Initializer:
 
     Unlike one draw of the whole, each gate keeps its values in any stored order, fused or not.
     """
-    return orthogonal(gain=math.sqrt(1 / _gates(parameter)))
+    sizes = _sizes(parameter)
+    one, whole = (max(sizes.columns, n * sizes.outputs, 1) for n in (1, _gates(parameter)))
+    return orthogonal(gain=math.sqrt(one / whole))
