@@ -141,7 +141,7 @@ if BACKEND == "jax":
 
     @pytest.mark.parametrize(
         ("size", "seed"),
-        [(8, None), (8, SeedGenerator(7)), (4096, None)],  # Keras jits a large one's initializer
+        [(8, None), (8, SeedGenerator(7)), (4096, None)],
     )
     def test_distributed_variables_are_sharded_and_have_the_same_bits(size, seed):
         distribution, init = keras.distribution, initializers.GlorotUniform(seed)
@@ -156,3 +156,35 @@ if BACKEND == "jax":
             assert layer.kernel.value.addressable_shards[0].data.shape == (size, size // 4)
             want = glorot((size, size), init.seed if seed is None else 7, count)
             assert (host(layer.kernel) == want).all()
+
+    @pytest.mark.parametrize(
+        "make",
+        [
+            lambda: initializers.Orthogonal(seed=1),
+            lambda: initializers.HeNormal(seed=1, name="w"),
+            lambda: initializers.Constant(np.arange(8.0)),  # Keras computes this one
+            initializers.Identity,
+        ],
+        ids=["orthogonal", "named", "array", "identity"],
+    )
+    def test_a_layout_is_honoured_in_a_call_and_in_a_deferred_build(make):
+        class Model(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.dense = layers.Dense(8, kernel_initializer=make())
+
+            def call(self, x):
+                return self.dense(x)
+
+        distribution = keras.distribution
+        mesh = distribution.DeviceMesh((1, 4), ["batch", "model"], distribution.list_devices())
+        layouts = distribution.LayoutMap(mesh)
+        layouts[".*kernel"] = (None, "model")
+        with distribution.ModelParallel(layout_map=layouts).scope():
+            model = Model()
+            model.compute_output_spec(keras.KerasTensor((2, 4)))
+            model(np.ones((2, 4), np.float32))
+        called = make()((4, 8), layout=distribution.TensorLayout((None, "model"), mesh))
+        for array in model.dense.kernel.value, called:
+            assert array.addressable_shards[0].data.shape == (4, 2)
+            assert (host(array) == host(make()((4, 8)))).all()
