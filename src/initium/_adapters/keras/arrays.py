@@ -31,6 +31,8 @@ class Absent(Stored):
 
 
 class Variable(Stored):
+    buffer = True  # until a layer is found that learns it
+
     def __init__(self, variable: Any, backend: backends.Backend) -> None:
         self._variable, self._backend = variable, backend
         self._agree: Callable[[int], int] | None = None

@@ -32,8 +32,8 @@ def _lora(attribute: str, layout: Layout | str) -> Slots:
     }
 
 
-_DENSE = {"kernel": Slot("dense", "in out", name="weight"), "bias": _BIAS}
-_DENSE |= _lora("kernel", "in out")
+_MATRIX = Slot("dense", "in out", name="weight")
+_DENSE = {"kernel": _MATRIX, "bias": _BIAS, **_lora("kernel", "in out")}
 _TABLE = {"embeddings": Slot("embedding", "out in", name="weight"), **_lora("embeddings", "in out")}
 _UNTIED = {**_TABLE, "reverse_embeddings": Slot("embedding", "in out", name="reverse.weight")}
 _NORM = {"gamma": Slot("scale", name="weight"), "beta": Slot("offset", name="bias")}
@@ -125,10 +125,9 @@ def _stacked_cells(layer: Any) -> Slots:
 def _multi_head(layer: Any) -> Slots:
     slots = dict(_ATTENDS)
     for attribute, name in _PROJECTIONS.items():
-        own = slots_of(getattr(layer, attribute, None), LAYERS)
-        if "kernel" in own:
-            slots[f"{attribute}.kernel"] = _inside(name, "", own["kernel"], "attention")
-            slots[f"{attribute}.bias"] = _inside(name, "bias", own["bias"])
+        for key, slot in slots_of(getattr(layer, attribute, None), LAYERS).items():
+            role = "attention" if key == "kernel" else None
+            slots[f"{attribute}.{key}"] = _inside(name, key, slot, role)
     return slots
 
 

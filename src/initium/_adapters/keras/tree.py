@@ -21,10 +21,11 @@ _Held = dict[int, Any]  # layers and variables, by `id`
 
 
 class Tree:
-    """Attributes:
+    """One walk over a model.
 
-    variables: Each variable once, by its `id`.
-    foreign: The nodes of PyTorch modules' wrappers, which are still without children.
+    Attributes:
+        variables: Each variable once, by its `id`.
+        foreign: The nodes of PyTorch modules' wrappers, which are still without children.
     """
 
     def __init__(self, model: Any, backend: Backend) -> None:
@@ -62,25 +63,21 @@ class Tree:
 
     def _variables(self, layer: Any) -> _Held:
         learned, others = internals.own_variables(layer)
-        if isinstance(
-            layer, keras.layers.SpectralNormalization
-        ):  # it also lists its layer's kernel
+        if isinstance(layer, keras.layers.SpectralNormalization):  # it also lists the inner kernel
             learned, others = [], [x for x in others if x is layer.vector_u]
         elif isinstance(layer, keras.layers.STFTSpectrogram):  # its kernels define the transform
             learned, others = [], learned + others
-        for variable in others:
-            if id(variable) not in self.variables:
-                self.variables[id(variable)] = arrays.Variable(variable, self._backend)
-                self.variables[id(variable)].buffer = True
+        held = {id(variable): variable for variable in (*learned, *others)}
+        for number, variable in held.items():
+            if number not in self.variables:
+                self.variables[number] = arrays.Variable(variable, self._backend)
         for variable in learned:
-            if id(variable) not in self.variables:
-                self.variables[id(variable)] = arrays.Variable(variable, self._backend)
             self.variables[id(variable)].buffer = False
-        return {id(variable): variable for variable in (*learned, *others)}
+        return held
 
     def _attributes(self, node: Node, held: _Held) -> _Held:
         """Add the parts that attributes hold, and return the rest."""
-        left, kind = dict(held), type(node.layer)
+        left, kind = dict(held), node.layer.__class__
         names, attributes = sublayer_names(kind), list(internals.attributes(node.layer))
 
         def add(parent: Node, path: str, key: str, name: str, value: Any) -> None:
@@ -122,7 +119,7 @@ def _public(kind: type, attribute: str) -> str:
 
 def _counter(layer: Any) -> int | None:
     """The number in a name of the form that Keras gives this class; None for any other name."""
-    stem = internals.automatic_stem(type(layer))
+    stem = internals.automatic_stem(layer.__class__)
     head, _, number = layer.name.rpartition("_")
     return 0 if layer.name == stem else int(number) if head == stem and number.isdecimal() else None
 
