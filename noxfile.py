@@ -65,6 +65,9 @@ def oldest(session: nox.Session) -> None:
     taken = set(map(project_name, pinned))
     tools = [line for line in group("test") if project_name(line) not in taken]
     session.install("-e", ".", *pinned, *tools)
+    # Warnings that old Matplotlib and PyTorch cause themselves. Some tests start pytest again.
+    quiet = "-W ignore::DeprecationWarning -W 'ignore:Skipping serialization of'"
+    session.env["PYTEST_ADDOPTS"] = quiet
     session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs)
 
 
