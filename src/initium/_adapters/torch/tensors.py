@@ -59,10 +59,9 @@ class Tensor(Stored):
 
     def move(self) -> None:
         """Bring a buffer that has values to its device and dtype."""
-        with torch.inference_mode(self.tensor.is_inference()):
-            moved = self.tensor.to(device=self.device, dtype=self.dtype)
-        if moved is not self.tensor:
-            self._become(moved)
+        if self.device not in (None, self.tensor.device) or self.dtype != self.tensor.dtype:
+            with torch.inference_mode(self.tensor.is_inference()):
+                self._become(self.tensor.to(device=self.device, dtype=self.dtype))
 
     def holders(self) -> list[Any]:
         return [layers[-1] for layers, _ in self.places]
