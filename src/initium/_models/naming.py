@@ -70,8 +70,8 @@ def _roles(node: Node) -> set[str | None] | None:
         if all(join(child.key, path) in node.slots for path in _paths(child)):
             continue
         inner = _roles(child)
-        part = child.name in ("", "forward", "backward") or (inner or set()) & {"lora_zero"}
-        if inner is None or not (part or "lora_random" in inner):
+        factor = inner and inner <= {"lora_random", "lora_zero"}
+        if inner is None or not (factor or child.name in ("", "forward", "backward")):
             return None
         roles |= inner
     return roles

@@ -1,9 +1,10 @@
 """The plan of an array whose parts have different initializers: a plan for each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from _initium_backends import Memory
+from _initium_backends.base import Resident
 from initium._kernels.ops import Array, Namespace
 from initium._kernels.threefry import Key
 from initium._plans.base import Plan
@@ -42,9 +43,18 @@ class MixedPlan(Plan):
         return self._build(self.init, self.geometry, region, self.dtype)
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
+        for piece, place in self._placed(memory):
+            piece.write(place, keys, threads)
+
+    def launch(self, target: Resident, keys: Sequence[int]) -> bool:
+        """If one piece cannot be launched, the array route writes all of them again."""
+        pieces = self._placed(target.memory)
+        return all(piece.launch(target._replace(memory=place), keys) for piece, place in pieces)
+
+    def _placed(self, memory: Memory) -> Iterator[tuple[Plan, Memory]]:
         for index, piece in self._pieces:
             kept = [cut for axis, cut in enumerate(index) if axis not in self.region.dropped]
-            piece.write(memory.select(kept), keys, threads)
+            yield piece, memory.select(kept)
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
         """Selecting needs no communication between shards, and a compiler shares the draws."""
