@@ -105,9 +105,11 @@ def _listed(parameter: Parameter) -> int:
     """The length of the list that holds this block, placeholders included."""
     at = parameter.depth or 0
     for outer, inner in itertools.pairwise(parameter.layers):
-        if hasattr(outer, "__len__") and hasattr(outer, "__getitem__"):
-            keyed = hasattr(outer, "keys")
-            return len(outer) if not keyed and at < len(outer) and outer[at] is inner else 0
+        if hasattr(outer, "keys") and hasattr(outer, "__contains__"):
+            if str(at) in outer:  # blocks by number, which need no placeholders
+                break
+        elif hasattr(outer, "__len__") and hasattr(outer, "__getitem__"):
+            return len(outer) if at < len(outer) and outer[at] is inner else 0
     return 0
 
 

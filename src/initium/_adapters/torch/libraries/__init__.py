@@ -1,10 +1,15 @@
 """What libraries built on PyTorch tell the reader about their modules."""
 
+import importlib
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from initium._models.slots import Slots
 from initium._spec.initializer import Initializer
+
+# The first to answer for a module wins, and either of the first two may sit inside the last.
+_LIBRARIES = {"peft": "peft", "timm": "timm", "transformers.modeling_utils": "transformers"}
 
 
 class Library:
@@ -34,6 +39,10 @@ class Library:
         """Called after the last write, with the parameters and buffers that were written."""
 
 
-def active() -> Sequence[Library]:
-    """Those of the libraries that the program has imported."""
-    return ()
+def active(model: Any) -> Sequence[Library]:
+    """For one reading of `model`, those of the libraries that the program has imported."""
+    return [
+        importlib.import_module(f"{__name__}.{adapter}").LIBRARY(model)
+        for module, adapter in _LIBRARIES.items()
+        if module in sys.modules
+    ]

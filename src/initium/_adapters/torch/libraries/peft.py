@@ -1,0 +1,63 @@
+"""The adapters of PEFT, which add nothing to the names of what they wrap, and start as no-ops."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from peft import PeftMixedModel, PeftModel
+from peft.tuners.lora import LoraLayer
+from peft.tuners.tuners_utils import BaseTuner, BaseTunerLayer
+from peft.utils import ModulesToSaveWrapper
+
+from initium._adapters.torch.libraries import Library
+from initium._models.slots import Slot, Slots
+
+_WRAPPED: dict[str, Any] = {
+    "base_model": (PeftModel, PeftMixedModel),
+    "model": BaseTuner,
+    "base_layer": BaseTunerLayer,
+    "original_module": ModulesToSaveWrapper,
+}
+_RANDOM, _ZERO = Slot("lora_random", "out in ..."), Slot("lora_zero", "out in ...")
+_FACTORS = {
+    "lora_A.{}.weight": _RANDOM,
+    "lora_B.{}.weight": _ZERO,
+    "lora_B.{}.bias": Slot("lora_zero"),
+    "lora_embedding_A.{}": _ZERO,  # for a table the two factors change places
+    "lora_embedding_B.{}": _RANDOM,
+}
+_UNKNOWN = Slot(None)
+
+
+class Peft(Library):
+    def __init__(self, model: Any) -> None:
+        pass
+
+    def slots(self, module: Any) -> Slots | None:
+        """Only plain LoRA has roles. A recipe's dense weights would make any other do something."""
+        if not isinstance(module, BaseTunerLayer):
+            return None
+        paths = (path for path, _ in torch.nn.Module.named_parameters(module))
+        slots = {path: _UNKNOWN for path in paths if not path.startswith("base_layer.")}
+        if isinstance(module, LoraLayer):
+            for adapter in module.r.keys() - module.lora_variant.keys():
+                slots |= {path.format(adapter): slot for path, slot in _FACTORS.items()}
+        return slots
+
+    def name(self, parent: Any, key: str) -> str | None:
+        return "" if isinstance(parent, _WRAPPED.get(key, ())) else None
+
+    def finish(self, model: Any, written: Sequence[Any]) -> None:
+        """The trained copy of a module in `modules_to_save` starts equal to its original."""
+        fresh = set(map(id, written))
+        for wrapper in model.modules():
+            if isinstance(wrapper, ModulesToSaveWrapper):
+                originals = wrapper.original_module.state_dict(keep_vars=True)
+                for copy in wrapper.modules_to_save.values():
+                    for key, tensor in copy.state_dict(keep_vars=True).items():
+                        if fresh.issuperset((id(tensor), id(originals[key]))):
+                            with torch.no_grad():
+                                tensor.copy_(originals[key])
+
+
+LIBRARY = Peft
