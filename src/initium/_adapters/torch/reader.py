@@ -85,7 +85,7 @@ class TorchReader(Reader):
             for word, child in children.items()
             if child is not None
         ]
-        return Node(module, key, name, arrays, slots, below)
+        return Node(module, key, name, arrays, slots, below, optional=key in wrappers.OPTIONAL)
 
     def _read(self, layers: tuple[Any, ...], slots: Slots, indirect: bool) -> dict[str, Stored]:
         module = layers[-1]

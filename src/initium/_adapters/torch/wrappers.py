@@ -10,9 +10,9 @@ from torch.nn.parallel import DataParallel, DistributedDataParallel
 from _initium_backends.dtensor import agreed
 from initium._adapters.torch.tensors import Refused
 
-# The keys under which torch.compile, activation checkpointing, FSDP1 and a quantized layer hold
-# what they wrap. `state_dict` drops the second and third, and `load_state_dict` reports them.
-_WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module", "_packed_params")
+# `state_dict` drops the keys of activation checkpointing and FSDP1, but missing keys have them.
+OPTIONAL = ("_checkpoint_wrapped_module", "_fsdp_wrapped_module")
+_WRAPPED = (*OPTIONAL, "_orig_mod", "_packed_params")  # also torch.compile, and quantized layers
 _PACKED = frozenset({"_packed_params", "_packed_weight", "_packed_weight_ih", "param", "weight"})
 _SCRIPTED = (
     "is in a TorchScript module, which no longer knows its layers. Initialize the model before "
