@@ -168,6 +168,15 @@ def test_mamba_gets_its_own_values_or_asks_for_a_rule(kind, bias):
         assert_equal(*(getattr(x.layers[1].mixer, key) for x in (ours, theirs)))
 
 
+def test_a_part_passed_alone_is_read_as_in_its_model():
+    with torch.device("meta"):
+        block = hf.MambaModel(hf.MambaConfig(**TEXT)).layers[0]
+    with pytest.raises(ValueError, match=r'^"layers\.0\.mixer\.dt_proj\.bias" has no initializer'):
+        ready(block, prefix="layers.0", device="cpu")
+    rotary = ready(build("llama", "meta").model.rotary_emb, device="cpu")
+    assert_equal(rotary.inv_freq, build("llama").model.rotary_emb.inv_freq)
+
+
 def test_a_buffer_that_the_model_does_not_rebuild_is_named():
     model = build("llama", "meta")
     model.model.register_buffer("mystery", torch.ones(3, device="meta"))

@@ -38,8 +38,8 @@ def build(name, device="cpu"):
 def from_meta(name):
     concrete, abstract = build(name), build(name, "meta")
     buffers = {key: value.clone() for key, value in concrete.named_buffers()}
-    for model in (concrete, abstract):
-        initium.initialize(model, "resnet", seed=0, rules=RULES.get(name), device="cpu")
+    initium.initialize(concrete, "resnet", seed=0, rules=RULES.get(name))
+    initium.initialize(abstract, "resnet", seed=0, rules=RULES.get(name), device="cpu", prefix="")
     x = torch.linspace(-1, 1, 3 * 32 * 32).reshape(1, 3, 32, 32)
     with torch.no_grad():
         return {

@@ -61,8 +61,13 @@ class Rehearsal:
     def run(self, initialize: Callable[[Any], Any], module: Any) -> None:
         """Call `initialize` on the copy. If it fails, what it had not yet written stays unknown."""
         self._random_state = torch.get_rng_state()
+        copy = self.copy(module)
         with contextlib.suppress(Exception):
-            initialize(self.copy(module))
+            initialize(copy)
+        buffers = own_tensors(copy)[1]
+        for key, value in buffers.items():
+            if type(value) is torch.Tensor:  # it was replaced, not written
+                buffers[key] = self._stand_in(value).copy_(value)
 
     def note(self, module: Any, attribute: str) -> Note:
         held = getattr(self._copies.get(id(module)), attribute, None)

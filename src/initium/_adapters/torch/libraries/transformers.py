@@ -1,6 +1,7 @@
 """The models of Hugging Face Transformers."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,14 +28,18 @@ class Transformers(Rehearsed):
 
     def _visit(self, module: Any, owner: Any) -> None:
         """Children first, each by its nearest model, as `initialize_weights` goes."""
-        owner = module if isinstance(module, PreTrainedModel) else owner
+        ours = owner is not None or any(map(_is_ours, type(module).__mro__))
+        if isinstance(module, PreTrainedModel):
+            owner = self.rehearsal.copy(module)
+        elif ours and owner is None:
+            owner = _absent_model(module)
         for child in module.children():
             if id(child) not in self.own:
                 self._visit(child, owner)
         if owner is not None:
             _mark(self.rehearsal.copy(module), False)  # some layers skip what is marked
-            self.rehearsal.run(_own_initialization(self.rehearsal.copy(owner)), module)
-        if owner is not None or any(map(_is_ours, type(module).__mro__)):
+            self.rehearsal.run(_own_initialization(owner), module)
+        if ours:
             self.own.add(id(module))
             self._layers.append(module)
 
@@ -67,6 +72,18 @@ class Transformers(Rehearsed):
 
 def _is_ours(kind: type) -> bool:
     return kind.__module__.startswith("transformers.")
+
+
+def _absent_model(part: Any) -> Any:
+    """For a part that is passed alone, an empty model of its family and configuration."""
+    config = next((x.config for x in part.modules() if "config" in vars(x)), None)
+    home = next(filter(_is_ours, type(part).__mro__)).__module__
+    for name, kind in vars(sys.modules[home]).items():
+        if name.endswith("PreTrainedModel") and kind.config_class is type(config):
+            model = object.__new__(kind)
+            vars(model)["config"] = config
+            return model
+    return None
 
 
 def _is_router(module: Any) -> bool:
