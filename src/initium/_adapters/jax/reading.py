@@ -9,6 +9,7 @@ import numpy as np
 
 from _initium_backends.jax import BACKEND
 from initium._adapters.jax import keys, placement
+from initium._models.naming import join
 from initium._models.readers import Reader, Request
 from initium._spec.keys import salt
 
@@ -43,6 +44,7 @@ class JaxReader(Reader):
         return BACKEND.from_numpy(value, BACKEND.replicated(BACKEND.device(self.request.device)))
 
     def _key(self, name: str) -> Any:
+        name = join(getattr(self.request, "prefix", None) or "", name)
         if BACKEND.key(self._seed) is None:
             return keys.key(self._seed, name)
         high, low = divmod(salt(name), 2**32)

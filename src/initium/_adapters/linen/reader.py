@@ -1,0 +1,175 @@
+"""Read a `flax.linen.Module`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+from jax.sharding import NamedSharding
+
+from _initium_backends.jax import BACKEND
+from initium._adapters.jax import normed
+from initium._adapters.jax.reading import JaxReader, plain
+from initium._adapters.jax.stored import Array, is_key
+from initium._adapters.linen.trace import PROBE, Path, Probe, Trace
+from initium._adapters.linen.tree import Tree
+from initium._models.readers import Request
+
+
+class _Leaf(NamedTuple):
+    """An array among the variables, at `keys` within the scope of the module at `path`."""
+
+    collection: str
+    path: Path
+    keys: Path
+    value: Any
+    box: Any = None
+    probe: Any = None
+
+    @property
+    def address(self) -> Path:
+        return self.collection, *self.path, *self.keys
+
+
+class LinenReader(JaxReader):
+    framework, layer_type, in_place = "Flax linen", nn.Module, False
+    takes = ("inputs", "variables", "device", "dtype")
+
+    def __init__(self, model: Any, request: Request) -> None:
+        super().__init__(model, request)
+        trace = Trace(model, request.inputs)
+        self._structure = jax.tree.structure(_without_probes(trace.variables))
+        self._leaves = list(_leaves(trace.variables, trace.modules))
+        self._given = _given(request.variables, self._leaves)
+        tree = Tree(model, trace, {leaf.path for leaf in self._leaves})
+        self.root = tree.root
+        self._arrays = {
+            number: self._array(leaf, tree)
+            for number, leaf in enumerate(self._leaves)
+            if not is_key(leaf.value)
+        }
+        self._find_constants(trace, tree)
+        for path, node in tree.nodes.items():
+            if isinstance(node.layer, nn.WeightNorm | nn.SpectralNorm):
+                _normalize(node.layer, path, tree)
+
+    def finish(self) -> Any:
+        values = {number: array.value for number, array in self._arrays.items()}
+        for number, value in zip(self._constants, self._compute(), strict=True):
+            if isinstance(values[number], jax.ShapeDtypeStruct):  # no rule wrote it
+                values[number] = BACKEND.from_numpy(value, self._arrays[number].device)
+        for number, leaf in enumerate(self._leaves):
+            if number not in values:
+                name = ".".join(leaf.address)
+                values[number] = self._given.get(leaf.address, self.random_state(leaf.value, name))
+        return self._structure.unflatten(values[number] for number in range(len(values)))
+
+    def _array(self, leaf: _Leaf, tree: Tree) -> Array:
+        value, buffer = self._given.get(leaf.address, leaf.value), leaf.collection != "params"
+        array, node = Array(value, self.request, buffer, _declared(leaf.box)), tree.nodes[leaf.path]
+        key = ".".join(leaf.keys)
+        node.arrays[f"{leaf.collection}.{key}" if key in node.arrays else key] = array
+        if leaf.probe and leaf.probe.axes:
+            _stack(array, leaf, tree)
+        return array
+
+    def _find_constants(self, trace: Trace, tree: Tree) -> None:
+        """State without a role, such as a cache, has values if `init` needs nothing to make it."""
+        unknown = [
+            number
+            for number, array in self._arrays.items()
+            if array.buffer and array.abstract
+            if ".".join(self._leaves[number].keys)
+            not in tree.nodes[self._leaves[number].path].slots
+        ]
+        self._constants, self._compute = trace.constants(unknown) if unknown else ([], list)
+        for number in self._constants:
+            self._arrays[number].abstract = False
+
+
+def _leaves(variables: Any, modules: Mapping[Path, Any]) -> Iterator[_Leaf]:
+    """In the order of `jax.tree.leaves`."""
+    boxes = jax.tree.leaves_with_path(
+        variables, is_leaf=lambda x: isinstance(x, nn.meta.AxisMetadata)
+    )
+    found = {tuple(str(plain(step)) for step in steps): box for steps, box in boxes}
+    for (collection, *rest), box in found.items():
+        at = next((n for n in reversed(range(len(rest))) if tuple(rest[:n]) in modules), 0)
+        probe, values = found.get((collection, *rest[:at], PROBE)), jax.tree.leaves(box)
+        for number, value in enumerate(values):
+            keys = (*rest[at:], str(number)) if len(values) > 1 else tuple(rest[at:])
+            yield _Leaf(collection, tuple(rest[:at]), keys, value, box, probe)
+
+
+def _without_probes(tree: Any) -> Any:
+    if not isinstance(tree, Mapping):
+        return tree
+    kind: Any = type(tree)
+    return kind({key: _without_probes(x) for key, x in tree.items() if not isinstance(x, Probe)})
+
+
+def _given(variables: Any, leaves: list[_Leaf]) -> dict[Path, Any]:
+    """The arrays of `variables=` that fit the module. A checkpoint may have others, or lack some."""
+    if variables is None:
+        return {}
+    shapes = {leaf.address: leaf.value.shape for leaf in leaves}
+    held = _leaves(variables, {}) if isinstance(variables, Mapping) else ()
+    found = {
+        x.address: x.value for x in held if getattr(x.value, "shape", 0) == shapes.get(x.address)
+    }
+    if leaves and not found:
+        raise ValueError(
+            f'variables has no array of this module, such as "{"/".join(leaves[0].address)}". '
+            'Pass all collections, as in variables={"params": params}.'
+        )
+    return found
+
+
+def _declared(box: Any) -> Any:
+    if not isinstance(box, nn.Partitioned):
+        return None
+    spec = box.get_partition_spec()
+    if isinstance(box, nn.LogicallyPartitioned):
+        spec = nn.logical_to_mesh_axes(box.names, box.rules)
+    return spec if box.mesh is None else NamedSharding(box.mesh, spec)
+
+
+def _stack(array: Array, leaf: _Leaf, tree: Tree) -> None:
+    """Each axis is an index of the outermost module that ran within its transform."""
+    lineage = tree.lineage(leaf.path)
+    owners: list[Any] = [None] * (len(array.shape) - len(leaf.probe.axes))
+    for order, (index, caller) in enumerate(leaf.probe.axes):
+        outside = [] if caller is None else tree.lineage(caller)
+        owner = next((path for path in lineage if path not in outside), leaf.path)
+        owners.insert(index % (len(owners) + 1), (-order, owner))
+    array.stack_axes = tuple(axis for axis, owner in enumerate(owners) if owner)
+    owners = list(filter(None, owners))
+    if owners != sorted(owners):
+        array.obstacle = (
+            "is in nested stacks whose inner axis comes before the outer one. Give both "
+            "transforms the same variable_axes."
+        )
+    if not array.buffer:  # a cache may be batched where the weights are not
+        paths = [path for _, path in owners]
+        for path in paths:
+            tree.nodes[path].stacked = paths.count(path)
+
+
+def _normalize(wrapper: Any, path: Path, tree: Tree) -> None:
+    """Describe the weights under a `WeightNorm` or a `SpectralNorm` as their layers see them."""
+    own, inner = tree.nodes[path].arrays, wrapper.layer_instance.path
+    for below, node in tree.nodes.items():
+        for key in list(node.arrays) if below[: len(inner)] == inner else ():
+            array: Any = node.arrays[key]
+            name = "/".join((*below[len(inner) - 1 :], key))
+            if isinstance(wrapper, nn.SpectralNorm):
+                if f"{name}/u" in own:
+                    normed.refuse(array, wrapper)
+            elif f"{name}/scale" in own:
+                gain: Any = own.pop(f"{name}/scale")
+                node.arrays[key] = normed.Normed(array, gain, wrapper.feature_axes)
+            elif any(word in name for word in wrapper.variable_filter or [""]):
+                normed.refuse(array, wrapper)
+
+
+READER = LinenReader
