@@ -70,6 +70,13 @@ def test_parameters_keep_their_identity_class_attributes_and_hooks():
     torch.testing.assert_close(bias.data, real().head.bias.data - 9)
 
 
+def test_a_buffer_that_is_a_parameter_stays_so():
+    model = abstract()
+    model.register_buffer("shift", model.head.bias, persistent=False)
+    same(initium.initialize(model, "torch", seed=0), real())
+    assert model.shift is model.head.bias
+
+
 def test_a_recurrent_layer_still_notices_exchanged_weights():
     rnn = initium.initialize(nn.GRU(2, 2, device="meta"), "torch", seed=0)
     zeros = {name: torch.zeros_like(weight) for name, weight in rnn.named_parameters()}
@@ -107,6 +114,7 @@ def test_meta_is_no_destination():
     refused(abstract(), "nowhere", device="nowhere")
     with torch.device("meta"):
         refused(Net(), "default device")
+        assert "table.weight" in str(initium.plan(Net(), "torch"))
         model = initium.initialize(Net(), "torch", seed=0, device="cpu")
     same(model, real())
 

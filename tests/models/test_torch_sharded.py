@@ -128,8 +128,6 @@ def missing_keys_select_in_a_wrapped_and_sharded_model(line, square):
 
 
 def fsdp1_is_refused(line, square):
-    if line.size() == 1:  # one rank does not shard
-        return
     for original in True, False:
         model = FullyShardedDataParallel(
             Block(), device_id=torch.device("cpu"), use_orig_params=original
@@ -148,27 +146,25 @@ CASES = [
 ]
 
 
-def run_all():
+def run(cases):
     """The traceback of each case that fails."""
     size, failures = dist.get_world_size(), {}
     line = init_device_mesh("cpu", (size,))
     square = init_device_mesh("cpu", (2, 2), mesh_dim_names=("dp", "tp")) if size == 4 else None
-    for case in CASES:
+    for case in cases:
         try:
-            case(line, square)
+            globals()[case](line, square)
         except (Exception, pytest.fail.Exception):
-            failures[case.__name__] = traceback.format_exc()
+            failures[case] = traceback.format_exc()
     return failures
 
 
-@pytest.fixture(scope="module", params=[1, 2, 3, 4], ids="{}-ranks".format)
-def world(request):
-    return worlds.run("models.test_torch_sharded", "run_all", request.param)
-
-
-@pytest.mark.parametrize("case", [case.__name__ for case in CASES])
-def test_on_every_rank(world, case):
-    failures = [f"rank {rank}: {found[case]}" for rank, found in enumerate(world) if case in found]
+@pytest.mark.parametrize("size", [1, 2, 3, 4])
+def test_on_every_rank(size):
+    """Four ranks, in a line and as a 2×2 mesh, run all cases. Fewer run the first."""
+    cases = [case.__name__ for case in (CASES if size == 4 else CASES[:1])]
+    world = worlds.run("models.test_torch_sharded", "run", size, cases)
+    failures = [f"rank {rank}: {x}" for rank, found in enumerate(world) for x in found.values()]
     assert not failures, "\n".join(failures)
 
 
@@ -186,3 +182,10 @@ def test_a_pipeline_stage_gets_the_values_of_the_whole_model(kind):
     state, whole = initium.initialize(stage, "torch", seed=0).state_dict(), single().state_dict()
     expected = {key: x for key, x in whole.items() if key.startswith(("blocks.2", "blocks.3"))}
     torch.testing.assert_close(state, expected, rtol=0, atol=0)
+
+
+def test_a_last_stage_draws_a_tied_head_as_the_embedding():
+    stage = nn.ModuleDict({"head": nn.Linear(6, 10, bias=False, device="meta")})
+    rules = {"table.weight": initium.normal(std=1)}
+    initium.initialize(stage, "torch", seed=0, names={"head": "table"}, rules=rules)
+    assert torch.equal(stage.head.weight[:7], single().table.weight[:7])

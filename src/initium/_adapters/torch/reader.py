@@ -17,6 +17,7 @@ from initium._models.slots import Slots, slots_of
 
 class TorchReader(Reader):
     framework, layer_type, backend = "PyTorch", nn.Module, BACKEND
+    _nowhere = False  # abstract tensors have no device to go to, which only a write must mind
 
     def __init__(self, model: Any, request: Request) -> None:
         self.model = model
@@ -40,6 +41,8 @@ class TorchReader(Reader):
 
     def seed(self, seed: Any) -> Any:
         """Generators may differ between ranks, so the first rank's key serves all."""
+        if self._nowhere:
+            raise ValueError('The default device, meta, holds no values. Add one: device="cpu".')
         key = super().seed(seed)
         if not hasattr(seed, "__index__"):
             for mesh in self._meshes:
@@ -135,15 +138,13 @@ class TorchReader(Reader):
         if given is None and not any(one.abstract for one in tensors):
             return
         device = given or BACKEND.device(self._meshes[0].device_type if self._meshes else None)
-        real = BACKEND.holds_values(device)
-        moving = real and (given or all(one.abstract or one.buffer for one in tensors))
+        self._nowhere = not BACKEND.holds_values(device)
+        moving = given or all(one.abstract or one.buffer for one in tensors)
         for one in tensors:
             one.device = device if one.abstract or moving else None
             if one.obstacle:
                 continue
-            if one.abstract and not real:
-                one.obstacle = 'would stay on the default device, meta. Add one as in device="cpu".'
-            elif one.abstract and not one.buffer:
+            if one.abstract and not one.buffer:
                 reasons = (meta.in_use(tensor, one.holders()) for tensor in one.aliases())
                 one.obstacle = next(filter(None, reasons), None)
             elif given and not one.buffer and one.tensor.device != given:

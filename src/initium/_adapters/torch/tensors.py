@@ -74,7 +74,8 @@ class Tensor(Stored):
     def _become(self, new: Any) -> None:
         """A parameter keeps its identity. A buffer is replaced, as `Module.to` replaces it."""
         for layers, attribute in self.places:
-            if attribute in (buffers := own_tensors(layers[-1])[1]):
+            held = (buffers := own_tensors(layers[-1])[1]).get(attribute)
+            if held is not None and (self.buffer or not isinstance(held, torch.nn.Parameter)):
                 buffers[attribute] = new
         aliases = self.aliases()
         for parameter in aliases:
