@@ -17,7 +17,7 @@ def model():
 def test_variables_keep_their_sharding(only):
     mesh = distribution.DeviceMesh((2, 2), ("data", "model"))
     layouts = distribution.LayoutMap(mesh)
-    layouts["kernel"], layouts["head/bias"] = ("data", "model"), ("model",)
+    layouts[".*kernel"], layouts[".*head/bias"] = ("data", "model"), ("model",)
     with distribution.ModelParallel(layout_map=layouts, batch_dim_name="data").scope():
         sharded = model()
     plain, before = model(), [weight.value.sharding for weight in sharded.weights]

@@ -1,7 +1,6 @@
 """What the reader needs to know about a layer, and Keras keeps private."""
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -24,11 +23,10 @@ _BOOKKEEPING = frozenset(
 )
 
 
-def attributes(layer: Any) -> Iterator[tuple[str, Any]]:
+def attributes(layer: Any) -> list[tuple[str, Any]]:
     """The same on every backend, though PyTorch keeps sublayers apart."""
-    own = vars(layer)
-    yield from own.get("_modules", {}).items()
-    yield from (item for item in own.items() if item[0] not in _BOOKKEEPING)
+    own = vars(layer).get("_modules", {}) | vars(layer)
+    return [item for item in own.items() if item[0] not in _BOOKKEEPING]
 
 
 def own_variables(layer: Any) -> tuple[list[Any], list[Any]]:

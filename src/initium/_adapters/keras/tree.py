@@ -78,7 +78,7 @@ class Tree:
     def _attributes(self, node: Node, held: _Held) -> _Held:
         """Add the parts that attributes hold, and return the rest."""
         left, kind = dict(held), node.layer.__class__
-        names, attributes = sublayer_names(kind), list(internals.attributes(node.layer))
+        names, attributes = sublayer_names(kind), internals.attributes(node.layer)
 
         def add(parent: Node, path: str, key: str, name: str, value: Any) -> None:
             if id(value) in held:
