@@ -25,6 +25,11 @@ def project_name(requirement: str) -> str:
     return re.split(r"[^\w.-]", requirement)[0]
 
 
+def install_all(session: nox.Session, *requirements: str) -> None:
+    session.install("-e", *requirements)
+    session.install("--no-deps", "timm")  # its torchvision would replace the pinned PyTorch
+
+
 @nox.session
 def lint(session: nox.Session) -> None:
     """Style on all code; types and the direction of imports on the source."""
@@ -52,7 +57,7 @@ def package(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """The test suite, on every framework. Arguments after `--` go to pytest."""
-    session.install("-e", ".[all]", *group("test"))
+    install_all(session, ".[all]", *group("test"))
     session.run("pytest", "-n", "2", "--dist", "loadfile", *session.posargs)
 
 
@@ -64,7 +69,7 @@ def oldest(session: nox.Session) -> None:
     pinned = floors([*PROJECT["project"]["dependencies"], *optional])
     taken = set(map(project_name, pinned))
     tools = [line for line in group("test") if project_name(line) not in taken]
-    session.install("-e", ".", *pinned, *tools)
+    install_all(session, ".", *pinned, *tools)
     # Warnings that old Matplotlib and PyTorch cause themselves. Some tests start pytest again.
     quiet = "-W ignore::DeprecationWarning -W 'ignore:Skipping serialization of'"
     session.env["PYTEST_ADDOPTS"] = quiet
@@ -74,5 +79,5 @@ def oldest(session: nox.Session) -> None:
 @nox.session
 def benchmarks(session: nox.Session) -> None:
     """Time initium beside its peers. Arguments after `--` name the tables to run."""
-    session.install("-e", ".[all]", *group("test"))
+    install_all(session, ".[all]", *group("test"))
     session.run("python", "benchmarks/run.py", *session.posargs)

@@ -82,7 +82,7 @@ class Shifted(torch.nn.Module):
     [
         torch.jit.trace,
         lambda module, x: make_fx(module)(x),
-        lambda module, x: torch.export.export(module, (x,)).module(),
+        lambda module, x: torch.export.export(module, (x,), strict=False).module(),
     ],
 )
 def test_torch_tracers_record_the_draw(trace):

@@ -246,7 +246,11 @@ def test_the_names_are_frozen():
         group.weight group.bias act.weight head.weight head.bias
     """
     init = initium.normal(std=1)
-    params = flat(parameters(MODEL, rules={"*": init, "gru.rec*": init}, seed=3, backend="torch"))
+    params = flat(
+        parameters(
+            MODEL, rules={"*": init, "gru.rec*": init, "*.running_*": init}, seed=3, backend="torch"
+        )
+    )
     assert sorted(params) == sorted(expected.split())
     for name, array in params.items():
         layout = {1: "out", 2: "out out" if "norm" in name else "out in"}.get(array.ndim)

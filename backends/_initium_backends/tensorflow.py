@@ -117,7 +117,7 @@ class TensorFlow(Backend):
             values = tf.raw_ops.TensorStridedSliceUpdate(
                 input=whole, value=values, **_slices(index)
             )
-        array.assign(values)
+        array.assign(values, read_value=False)
 
 
 def _slices(index: tuple[Any, ...]) -> dict[str, Any]:

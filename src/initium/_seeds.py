@@ -60,9 +60,14 @@ def derive(seed: Any, name: str | None, parts: Sequence[Part], backend: Backend)
     return Keys(salted.known(source)) if isinstance(source, np.ndarray) else salted
 
 
+def is_value(seed: Any) -> bool:
+    """Whether it is an integer or a key, and not a generator."""
+    return type(seed) is int or hasattr(seed, "shape")
+
+
 def settle(seed: Any, backend: Backend) -> Any:
     """One seed for many weights. A generator moves on once, so their order does not matter."""
-    if type(seed) is int or hasattr(seed, "shape"):  # a JAX key is a value too
+    if is_value(seed):
         return seed
     found = _one_key(seed, backend)
     return seed if found.words is not None else found.bits[0]

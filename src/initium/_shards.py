@@ -10,7 +10,7 @@ from _initium_backends import Backend, Sharded, Spreading, Target
 from initium import _routes
 from initium._kernels.ops import Array
 from initium._plans import Plan
-from initium._seeds import Keys
+from initium._seeds import Keys, is_value
 from initium._spec.region import Region
 
 Planner = Callable[[Region], Plan]  # the plan of any region of one weight
@@ -19,9 +19,9 @@ Planner = Callable[[Region], Plan]  # the plan of any region of one weight
 def agreed(plan: Plan, keys: Keys, seed: Any, agree: Callable[[int], int]) -> Keys:
     """The first process's keys, if they came from a generator, which may differ among processes.
 
-    Integers and key arrays have `__index__`. One key will do, as the parts' salts are the same.
+    One key will do, as the parts' salts are the same.
     """
-    if not plan.init.random or not plan.size or hasattr(seed, "__index__"):
+    if not plan.init.random or not plan.size or is_value(seed):
         return keys
     change = keys.bits[0] ^ agree(keys.bits[0])
     return keys._replace(bits=[bits ^ change for bits in keys.bits])

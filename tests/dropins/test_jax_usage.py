@@ -155,7 +155,9 @@ def test_a_traced_scale(make, dtype):
         traced = jax.jit(lambda scale: make(scale)(KEY, SHAPE, dtype))(0.3)
     assert traced.dtype == dtype
     expected = np.asarray(make(0.3)(KEY, SHAPE, dtype), float)
-    np.testing.assert_allclose(np.asarray(traced, float), expected, 2 * jnp.finfo(dtype).eps, 1e-6)
+    np.testing.assert_allclose(
+        np.asarray(traced, float), expected, 2 * float(jnp.finfo(dtype).eps), 1e-6
+    )
 
 
 def test_a_scale_has_a_gradient_and_bounds_may_be_traced():

@@ -11,7 +11,12 @@ from torch.nn import init as builtin
 
 from initium import torch as init
 
-CURRENT = [name for name in builtin.__all__ if f"{name}_" not in builtin.__all__]
+PUBLIC = [
+    n
+    for n, f in vars(builtin).items()
+    if n[0] != "_" and getattr(f, "__module__", "") == builtin.__name__
+]
+CURRENT = [name for name in PUBLIC if f"{name}_" not in PUBLIC]
 SHAPES = [(150, 40), (24, 40, 7), (32, 12, 5, 3)]
 RANDOM = [
     ("uniform_", {}),

@@ -80,6 +80,23 @@ def test_what_a_key_stands_for(key, expected):
     assert changed(model, keep, rules={key: constant(7)}) == wanted
 
 
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ({"*": constant(7)}, [7, 1]),
+        ({"*.running_var": constant(7)}, [1, 7]),
+        ({"*": keep}, [3, 3]),
+        ({"*": lambda _: keep}, [3, 3]),
+    ],
+    ids=range(4),
+)
+def test_a_broad_pattern_keeps_statistics_but_does_not_draw_them(rules, expected):
+    norm = nn.BatchNorm1d(1)
+    norm.weight.data[0] = norm.running_var[0] = 3
+    initialize(norm, "torch", rules=rules)
+    assert [norm.weight.item(), norm.running_var.item()] == expected
+
+
 def test_keep_spares_a_whole_layer():
     written = changed(Net(), NORMAL, rules={Block: keep}, seed=0)
     assert written == {"head.weight", "head.bias", "embed.weight"}
@@ -340,3 +357,9 @@ def test_the_progress_bar(monkeypatch, terminal, progress, patience, shown):
     monkeypatch.setattr("initium._models.initialize._PATIENCE", patience)
     initialize(Net(), "torch", progress=progress)
     assert ("Initializing" in stream.getvalue()) == shown
+
+
+def test_a_spectral_norm_cannot_be_zero():
+    layer = nn.utils.parametrizations.spectral_norm(nn.Linear(3, 3))
+    with pytest.raises(ValueError, match="cannot be zero"):
+        initialize(layer, initium.zeros())

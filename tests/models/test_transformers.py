@@ -190,3 +190,13 @@ def test_a_llama_from_meta_under_fsdp2_gives_the_unsharded_logits():
     for found, shard in worlds.run("models.tiny_transformers", "sharded_llama", 2):
         assert shard == (48, 32)
         assert_equal(found, expected)
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma", "bert"])
+def test_buffers_that_to_empty_left_as_garbage_are_rebuilt(name):
+    model = build(name, "meta").to_empty(device="cpu")
+    for buffer in model.buffers():
+        buffer.fill_(77)
+    ready(model, initium.keep)
+    assert all((buffer == 77).all() for buffer in model.buffers())
+    assert_equal(dict(ready(model).named_buffers()), dict(build(name).named_buffers()))

@@ -9,11 +9,12 @@ from initium._models.entries import Entry, partner
 from initium._models.model import Array, Model
 from initium._models.parameter import WEIGHTS
 from initium._models.recipe import Choice, Keep, Option, Recipe, keep, spelled
-from initium._models.selection import Match, Selector, inside
+from initium._models.selection import BUFFERS, PARAMETERS, STATISTICS, Match, Selector, inside
 from initium._spec.basic import zeros
 from initium._spec.initializer import Initializer
 
 _BUFFER = Option(keep, "buffer")
+_UNSELECTED = Option(keep, "not selected")
 _ZERO = Option(zeros(), "second bias")
 
 
@@ -34,6 +35,7 @@ def decide(recipe: Recipe, model: Model, only: Any = None) -> list[Decision]:
         for entry, _, numbers in model.arrays:
             pairs = zip(addends.get(entry, ()), numbers, strict=False)
             chosen.update(second for first, second in pairs if first in chosen)
+    partly_abstract = any(entry.stored.abstract for entry, _, _ in model.arrays)
 
     def option_of(number: int) -> Option | None:
         entry = model.holders[number].entry
@@ -42,7 +44,9 @@ def decide(recipe: Recipe, model: Model, only: Any = None) -> list[Decision]:
         if entry.slot.init:
             return recipe.roles.get(None) or Option(entry.slot.init, "layer")
         if entry.role is None and entry.stored.buffer:
-            return _BUFFER
+            # Beside abstract arrays a real buffer holds values. Else it may be from `to_empty`.
+            fresh = entry.stored.abstract or not (partly_abstract or None in recipe.roles)
+            return _rebuilt(entry) if fresh else _BUFFER
         option = recipe.roles.get(entry.role)
         first = _first_bias(model, number)
         if not option or first is None or not (leader := option_of(first)):
@@ -53,27 +57,30 @@ def decide(recipe: Recipe, model: Model, only: Any = None) -> list[Decision]:
 
     decisions, problems = [], []
     for array in model.arrays:
-        decision, selected = Decision(array, [], []), False
+        entry, decision, selected = array.entry, Decision(array, [], []), False
         for number in array.numbers:
-            init, source = None, "not selected"
             if chosen is None or number in chosen:
-                selected = True
-                if option := option_of(number):
-                    init, source = _applied(option.choice, model, number), option.source
-                else:
-                    problems.append(_uncovered(array.entry, model.names[number]))
-                    source = ""
-            decision.inits.append(init)
-            decision.sources.append(source)
-        stored = array.entry.stored
-        if stored.abstract and stored.buffer and array.entry.role is None and not decision.inits[0]:
-            rebuilt = stored.rebuilt()  # no checkpoint need hold it, so `only` does not count
-            decision = Decision(array, [rebuilt], ["rebuilt"]) if rebuilt else decision
-        if selected and "" not in decision.sources and (problem := obstacle(decision)):
-            problems.append(f'"{array.entry.name}" {problem}')
+                option, selected = option_of(number), True
+            elif entry.stored.abstract and entry.stored.buffer and entry.role is None:
+                option = _rebuilt(entry)  # no checkpoint need hold it
+            else:
+                option = _UNSELECTED
+            if option is None:
+                problems.append(_uncovered(entry, model.names[number]))
+                break
+            decision.inits.append(_applied(option.choice, model, number))
+            decision.sources.append(option.source)
+        else:
+            if selected and (problem := obstacle(decision)):
+                problems.append(f'"{entry.name}" {problem}')
         decisions.append(decision)
     faults.report(itertools.chain(only_faults, rule_faults, problems))
     return decisions
+
+
+def _rebuilt(entry: Entry) -> Option:
+    init = entry.stored.rebuilt()
+    return Option(init, "layer") if init else _BUFFER
 
 
 def _apply_rules(recipe: Recipe, selector: Selector) -> tuple[dict[int, Option], Iterator[str]]:
@@ -118,8 +125,9 @@ def _match(key: Any, choice: Choice, selector: Selector) -> Match:
         return own and entry.name.rpartition(".")[2] == "weight"
 
     match = Match(set(), {})
+    reach = BUFFERS if choice is keep else STATISTICS if callable(choice) else PARAMETERS
     for glob in globs:
-        match |= selector.pattern(f"*.{glob}" if kinds and not glob.startswith("*") else glob)
+        match |= selector.pattern(f"*.{glob}" if kinds and glob[:1] != "*" else glob, reach)
     if kinds:
         held = selector.where(in_layer)
         tied = {n: name for n, name in held.tied.items() if n in match.tied or not globs}
@@ -162,11 +170,13 @@ def obstacle(decision: Decision) -> str | None:
     """Why a decision cannot be carried out, as the rest of a sentence on the array's name."""
     entry = decision.array.entry
     if entry.stored.abstract and None in decision.inits and (entry.paths or any(decision.inits)):
-        return f'has no values to keep. Add rules={{"{entry.name}": ...}}, or build it for real.'
+        return f'has no values to keep. Add rules={{"{entry.name}": ...}}, or give it values.'
     if not any(decision.inits):
         return None
     if entry.stored.obstacle:
         return entry.stored.obstacle
+    if entry.stored.normalized and set(decision.inits) == {zeros()}:
+        return "is divided by its own norm, so it cannot be zero. Add a rule for it."
     if not entry.placed:
         return (
             "lies in a slice of a sequential model, whose layers are numbered by those before "

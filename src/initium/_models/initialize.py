@@ -66,7 +66,7 @@ def initialize(
             "keep what it returns."
         )
     chosen = Recipe(recipe, rules=rules)
-    reader = open_reader(model, device=device, dtype=dtype)
+    reader = open_reader(model, device=device, dtype=dtype, prefix=prefix)
     _run(reader, read(reader, prefix, names, layouts), chosen, only, seed, prefix, dtype, progress)
     reader.finish()
     return model
@@ -101,7 +101,8 @@ def initialized(
     if (kind := reader_for(model)).in_place:
         raise TypeError(f"A model of {kind.framework} changes in place. Call initium.initialize.")
     chosen = Recipe(recipe, rules=rules)
-    reader = open_reader(model, inputs=inputs, variables=variables, device=device, dtype=dtype)
+    given = {"inputs": inputs, "variables": variables, "device": device, "dtype": dtype}
+    reader = open_reader(model, prefix=prefix, **given)
     _run(reader, read(reader, prefix, names, layouts), chosen, only, seed, prefix, dtype, progress)
     return reader.finish()
 
@@ -129,9 +130,10 @@ def _run(
         if init and init.random
     )
     identity = _seeds.identity(seed, reader.backend)
-    if prefix is None and drawn and identity is not None:
+    holds_weights = "variables" not in reader.takes
+    if prefix is None and drawn and identity is not None and holds_weights:
         twins.check(reader.model, reader.layer_type, identity, drawn)
-    steps = writes.writes(decisions, seed)
+    steps = writes.writes(decisions, seed, reader.backend if identity is None else None)
     with contextlib.closing(_with_bar(steps) if progress else (x for x in steps)) as shown:
         for write in shown:
             write.run(seed)

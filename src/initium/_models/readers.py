@@ -32,6 +32,7 @@ class Stored:
     buffer = False  # state that is not learned: without a role, it keeps its values
     abstract = False  # it has no values yet
     obstacle: str | None = None  # why it cannot be written, as the rest of a sentence on its name
+    normalized = False  # it is divided by its own norm, so it must not be zero
     stack_axes: tuple[int, ...] = ()  # the axes that scanning added, outermost first
     keys: tuple[str, ...] = ()  # the attributes that really hold it, if it is computed from those
 
@@ -46,7 +47,7 @@ class Stored:
         raise NotImplementedError
 
     def rebuilt(self) -> Initializer | None:
-        """For an abstract buffer, the values that its layer would give it, if those are known."""
+        """For a buffer without a role, the values that its layer gives it, if those are known."""
         return None
 
 
@@ -82,6 +83,7 @@ class Request(NamedTuple):
     variables: Any = None
     device: Any = None
     dtype: str | None = None
+    prefix: str | None = None
 
 
 class Reader:

@@ -19,7 +19,7 @@ def open_reader(model: Any, **given: Any) -> Reader:
     """`given` holds the fields of a `Request`."""
     kind = reader_for(model)
     for key, value in given.items():
-        if value is not None and key not in kind.takes:
+        if value is not None and key not in (*kind.takes, "prefix"):
             raise TypeError(f"{key}= does not apply to a model of {kind.framework}.")
     if given.get("dtype") is not None:
         dtype = dtypes.resolve(given["dtype"])

@@ -10,6 +10,7 @@ from initium._models.model import Array, Model
 from initium._spec import keys
 
 _Index = dict[str, list[int]]
+PARAMETERS, STATISTICS, BUFFERS, _STORED = range(4)  # the tiers of names
 
 
 class Match(NamedTuple):
@@ -29,19 +30,20 @@ class Selector:
     def __init__(self, model: Model) -> None:
         self.model = model
 
-    def pattern(self, pattern: str, *, buffers: bool = False) -> Match:
-        """By logical name, or failing that by the framework's own.
+    def pattern(self, pattern: str, reach: int) -> Match:
+        """By logical name in the tiers up to `reach`, or else in the first further one that fits.
 
-        Unless `buffers` is set, one without a role is reached only by a pattern that matches no
-        parameter, so that `"*.bias"` spares an attention mask of that name.
+        So `"*.bias"` spares an attention mask of that name, and `"norm.*"` a running variance.
         """
-        logical, unknown, own = (self._search(pattern, *pair) for pair in self._indices)
-        if own and pattern in self._indices[2][0] and logical and not own.numbers & logical.numbers:
+        tiers = [self._search(pattern, *pair) for pair in self._indices]
+        match = functools.reduce(Match.__or__, tiers[: reach + 1])
+        stored = tiers[_STORED].numbers if pattern in self._indices[_STORED][0] else None
+        if stored and match and not stored & match.numbers:
             raise ValueError(
                 f'"{pattern}" is the logical name of one parameter and the stored name of another, '
-                f'"{self.model.names[min(own.numbers)]}". Use a glob that tells them apart.'
+                f'"{self.model.names[min(stored)]}". Use a glob that tells them apart.'
             )
-        return (logical | unknown if buffers else logical or unknown) or own
+        return next(filter(None, [match, *tiers[reach + 1 :]]), match)
 
     def where(self, test: Callable[[Entry], bool]) -> Match:
         match = Match(set(), {})
@@ -60,7 +62,7 @@ class Selector:
         chosen, tied, missed = set[int](), dict[int, str](), []
         for item in only:
             if isinstance(item, str):
-                match = self.pattern(item, buffers=True) or self.pattern(f"{item}.*", buffers=True)
+                match = self.pattern(item, BUFFERS) or self.pattern(f"{item}.*", BUFFERS)
             elif isinstance(item, type):
                 match = self.where(functools.partial(inside, (item,)))
             else:
@@ -97,19 +99,19 @@ class Selector:
 
     @functools.cached_property
     def _indices(self) -> list[tuple[_Index, _Index]]:
-        """For parameters, buffers without a role and stored names: the own names, and the tied."""
-        indices: list[tuple[_Index, _Index]] = [({}, {}), ({}, {}), ({}, {})]
+        """For each tier, the own names and the tied."""
+        indices: list[tuple[_Index, _Index]] = [({}, {}) for _ in range(_STORED + 1)]
         for array in self.model.arrays:
             entry, _, numbers = array
-            own, tied = indices[entry.role is None and entry.stored.buffer]
+            own, tied = indices[_tier(entry)]
             for number, name in self._names(array):
                 own.setdefault(name, []).append(number)
             for path in entry.paths:
-                indices[2][0].setdefault(path, []).extend(numbers)
+                indices[_STORED][0].setdefault(path, []).extend(numbers)
             for tie in entry.ties:
                 tied.setdefault(tie.name, []).extend(numbers)
                 for path in tie.paths:
-                    indices[2][1].setdefault(path, []).extend(numbers)
+                    indices[_STORED][1].setdefault(path, []).extend(numbers)
         return indices
 
     def _names(self, array: Array) -> Iterator[tuple[int, str]]:
@@ -133,6 +135,12 @@ class Selector:
                     match = found.setdefault(id(layer), Match(set(), {}))
                     match.tied.update(dict.fromkeys(numbers, tie.name))
         return found
+
+
+def _tier(entry: Entry) -> int:
+    if entry.role in ("running_mean", "running_var", "count"):
+        return STATISTICS
+    return BUFFERS if entry.role is None and entry.stored.buffer else PARAMETERS
 
 
 def inside(kinds: tuple[type, ...], entry: Entry) -> bool:

@@ -14,6 +14,7 @@ class _Call(NamedTuple):
     stack: int
 
 
+_Parents = dict[int, set[int]]  # by identity
 _CALLS: dict[tuple[type, int], dict[int, _Call]] = {}
 _FIX = (
     'Pass the whole model, or give each part its name, as in prefix="blocks.3". '
@@ -25,12 +26,13 @@ def check(model: Any, layer_type: type, seed: int, names: frozenset[str]) -> Non
     """`names` are those of the weights that `seed` is about to decide."""
     calls, stack, number = _CALLS.setdefault((layer_type, seed), {}), _stack(), id(model)
     twins = [call for key, call in calls.copy().items() if key != number and call.names & names]
-    if twins and _in_one_model(number, {id(twin.model()) for twin in twins}, layer_type):
+    parents = _parents(layer_type) if twins else {}
+    if any(_in_one_model(number, id(twin.model()), parents) for twin in twins):
         raise ValueError(
             f"This {type(model).__name__} would get the same weights as another part of its model, "
             f"which has the same seed and the same names. {_FIX}"
         )
-    if looped := [twin.model for twin in twins if twin.stack == stack]:
+    if looped := [x.model for x in twins if x.stack == stack and _collected(x.model(), parents)]:
         gc.collect()
         if any(twin() is not None for twin in looped):
             message = f"A loop gives the same weights to more than one {type(model).__name__}."
@@ -54,27 +56,37 @@ def _stack() -> int:
     return hash(tuple(places))
 
 
-def _in_one_model(layer: int, others: set[int], layer_type: type) -> bool:
+def _collected(layer: Any, parents: _Parents) -> bool:
+    """Whether a layer is being gathered with others, and is not merely left in some cache."""
+    if layer is None:
+        return False
+    return id(layer) in parents or any(issubclass(type(x), list) for x in gc.get_referrers(layer))
+
+
+def _in_one_model(first: int, second: int, parents: _Parents) -> bool:
+    """Where one holds the other, it is the same model in a wrapper."""
+    a, b = _above(first, parents), _above(second, parents)
+    return bool(a & b) and second not in a and first not in b
+
+
+def _above(layer: int, parents: _Parents) -> set[int]:
+    found, waiting = set[int](), [layer]
+    while waiting:
+        new = parents.get(waiting.pop(), set()) - found
+        found |= new
+        waiting += new
+    return found
+
+
+def _parents(layer_type: type) -> _Parents:
     """No layer knows its parent, so this asks the garbage collector for all layers."""
     everything = gc.get_objects()
     kinds = {kind for kind in set(map(type, everything)) if issubclass(kind, layer_type)}
-    parents: dict[int, set[int]] = {}
+    parents: _Parents = {}
     for parent in [one for one in everything if type(one) in kinds]:
         for child in _held(parent, kinds, set()):
             parents.setdefault(child, set()).add(id(parent))
-
-    def above(start: int) -> set[int]:
-        found, waiting = set[int](), [start]
-        while waiting:
-            new = parents.get(waiting.pop(), set()) - found
-            found |= new
-            waiting += new
-        return found
-
-    mine = above(layer)  # where one holds the other, it is the same model in a wrapper
-    return any(
-        mine & (theirs := above(x)) and x not in mine and layer not in theirs for x in others
-    )
+    return parents
 
 
 def _held(owner: Any, kinds: set[type], seen: set[int]) -> Iterator[int]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from _initium_backends import numpy_dtype
+from _initium_backends import Backend, numpy_dtype
 from initium._dispatch import fill, prepare, sample
 from initium._models import faults
 from initium._models.decisions import Decision
@@ -57,7 +57,8 @@ def whole(inits: Sequence[Initializer | None]) -> Initializer:
     return mixed([init or other for init in inits])
 
 
-def writes(decisions: Sequence[Decision], seed: Any) -> list[Write]:
+def writes(decisions: Sequence[Decision], seed: Any, tracer: Backend | None) -> list[Write]:
+    """`tracer` is the backend that traces `seed`, if one does."""
     by_array: dict[Stored, list[Decision]] = {}
     for decision in decisions:
         by_array.setdefault(decision.array.entry.stored, []).append(decision)
@@ -65,10 +66,11 @@ def writes(decisions: Sequence[Decision], seed: Any) -> list[Write]:
     for stored, (first, *others) in by_array.items():
         if first.array.entry.addend:  # nearly always there is nothing to add
             others = [other for other in others if set(other.inits) - {None, ZEROS}]
-        if others and any(any(one.inits) for one in (first, *others)):
-            found.append(
-                Write(stored, [Step(Verbatim(_assembled(stored, [first, *others], seed)))])
-            )
+        if tracer and others and all(first.inits):
+            found.append(Write(stored, [Step(Verbatim(_sum([first, *others], seed, tracer)))]))
+        elif others and any(any(one.inits) for one in (first, *others)):
+            values = _assembled(stored, [first, *others], seed)
+            found.append(Write(stored, [Step(Verbatim(values))]))
         elif any(first.inits):
             found.append(Write(stored, list(_steps(first))))
     return found
@@ -114,11 +116,22 @@ def _assembled(stored: Stored, decisions: list[Decision], seed: Any) -> np.ndarr
         target = values if entry.slot.row is None else values[entry.slot.row]
         for region in _regions(parameter.geometry, inits):
             with faults.naming(parameter.name):
-                drawn = _drawn(whole(inits), parameter, region, seed, dtype.name)
+                drawn = _drawn(whole(inits), parameter, seed, region=region, dtype=dtype.name)
             target[region] = drawn.astype(dtype.compute) + (0 if entry.paths else target[region])
     return values.astype(numpy_dtype(dtype.name))
 
 
-def _drawn(init: Initializer, parameter: Parameter, region: Any, seed: Any, dtype: str) -> Any:
+def _sum(decisions: list[Decision], seed: Any, backend: Backend) -> Any:
+    """A cell's only bias, inside a trace."""
+    total, dtype = 0, dtypes.resolve(decisions[0].array.entry.stored.dtype)
+    for (_, parameter, _), inits, _ in decisions:
+        init = mixed([init or ZEROS for init in inits])
+        total += _drawn(init, parameter, seed, dtype=dtype.name, backend=backend).astype(
+            dtype.compute
+        )
+    return total
+
+
+def _drawn(init: Initializer, parameter: Parameter, seed: Any, **options: Any) -> Any:
     shape, layout, name = parameter.shape, parameter.layout, parameter.name
-    return sample(init, shape, layout=layout, seed=seed, name=name, region=region, dtype=dtype)
+    return sample(init, shape, layout=layout, seed=seed, name=name, **options)

@@ -23,7 +23,7 @@ class Mixed(Initializer):
 
 
 class Verbatim(Initializer):
-    """Given values, of the target's whole shape and its dtype."""
+    """Given values, of the target's whole shape and its dtype. In a trace they may be traced."""
 
     random, cacheable = False, False
     values: np.ndarray[Any, Any]

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import keras
 from keras import initializers as builtin
 
 from initium._adapters.keras.base import DropIn, Region, public
@@ -99,3 +100,7 @@ class Identity(DropIn, builtin.Identity):  # type: ignore[misc]
                 f'Identity needs a matrix, got shape {shape}. For a kernel add layout="... in out".'
             )
         return structured.identity(gain=self.gain)
+
+    def get_config(self) -> dict[str, Any]:
+        # Keras leaves it out before 3.16.
+        return {"gain": keras.saving.serialize_keras_object(self.gain), **super().get_config()}

@@ -98,6 +98,8 @@ class _WeightNormed(Computed):
 class _SpectralNormed(Computed):
     """The weight is the draw over its largest singular value."""
 
+    normalized = True
+
     def _matrix(self, original: Any) -> Any:
         return original.movedim(self.method.dim, 0).reshape(original.shape[self.method.dim], -1)
 

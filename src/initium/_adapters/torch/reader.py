@@ -13,6 +13,7 @@ from initium._adapters.torch.tensors import Tensor, own_tensors
 from initium._adapters.torch.ties import Tensors
 from initium._models.readers import Node, Reader, Request, Stored
 from initium._models.slots import Slots, slots_of
+from initium._seeds import is_value
 
 
 class TorchReader(Reader):
@@ -44,7 +45,7 @@ class TorchReader(Reader):
         if self._nowhere:
             raise ValueError('The default device, meta, holds no values. Add one: device="cpu".')
         key = super().seed(seed)
-        if not hasattr(seed, "__index__"):
+        if not is_value(seed):
             for mesh in self._meshes:
                 key = agreed(key, mesh)
             for wrapper in self._replicated:
