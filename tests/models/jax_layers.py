@@ -243,7 +243,7 @@ def assert_alike(ours, theirs):
             np.testing.assert_array_equal(one, other, err_msg=str(path))
         else:
             assert stats.ks_2samp(np.ravel(one), np.ravel(other)).pvalue > 1e-4, path
-            assert np.std(one) == pytest.approx(np.std(other), rel=0.08), path
+            assert np.std(one) == pytest.approx(float(np.std(other)), rel=0.08), path
 
 
 def assert_no_collective(compiled):

@@ -180,7 +180,7 @@ def test_an_error_leaves_the_model_untouched():
         initium.initialize(model, "torch", seed=0, rules={"z.u": initium.zeros()})
     assert_equal_trees(params(model), before)
     initium.initialize(model, "torch", seed=0, rules={"z.*": initium.zeros()})
-    assert not np.any(model.z["u"]) and not np.any(model.z["v"])
+    assert not any(map(np.any, jax.tree.leaves(model.z)))
 
 
 def test_buffers_and_random_state_are_kept():

@@ -9,7 +9,9 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import initium
+import worlds
 from initium import testing
+from models import nnx_process_cases
 from models.jax_layers import (
     RECIPE,
     assert_no_collective,
@@ -140,10 +142,11 @@ def test_abstract_random_state_follows_the_seed_and_its_name(impl):
         r = nnx.Rngs(jax.random.key(0, impl=impl))
         return nnx.Sequential(nnx.Dropout(0.5, rngs=r), nnx.Dropout(0.5, rngs=r))
 
-    def masks(seed):
-        return [tuple(drop(jnp.ones(64)).tolist()) for drop in ready(make, seed=seed).layers]
+    def masks(seed, **options):
+        model = ready(make, seed=seed, **options)
+        return [tuple(drop(jnp.ones(64)).tolist()) for drop in model.layers]
 
-    assert masks(0) == masks(0)
+    assert masks(0) == masks(0) != masks(0, prefix="other")
     assert len({*masks(0), *masks(1), *masks(jax.random.key(0)), *masks(None)}) == 8
 
 
@@ -165,7 +168,7 @@ def test_an_abstract_cache_is_zero_and_other_state_needs_a_rule():
 @pytest.mark.parametrize("build", [lambda make: make(), nnx.eval_shape], ids=["real", "abstract"])
 def test_under_jit_each_device_computes_only_its_shard(kind, build):
     def make(key):
-        return initium.initialize(build(Sharded), initium.he_normal(), seed=key)
+        return initium.initialize(build(Sharded), "torch", seed=key)
 
     key = jax.random.key(5)
     with jax.set_mesh(mesh(kind)):
@@ -174,12 +177,13 @@ def test_under_jit_each_device_computes_only_its_shard(kind, build):
     assert_no_collective(compiled)
     assert "f32[8,12]" not in compiled.as_text()
     assert shard_shape(model.fc.kernel[...]) == (4, 6)
-    testing.assert_same_weights(model, ready(plain, initium.he_normal(), key))
+    testing.assert_same_weights(model, ready(plain, "torch", key))
 
 
-@pytest.mark.parametrize("seed", [None, np.random.default_rng(0)], ids=["none", "generator"])
-def test_several_processes_need_a_common_seed(seed, monkeypatch):
-    monkeypatch.setattr(jax, "process_count", lambda: 2)
-    with pytest.raises(ValueError, match="each of the 2 processes other weights"):
-        ready(plain, seed=seed)
-    testing.assert_same_weights(*(ready(plain, seed=jax.random.key(0)) for _ in "ab"))
+def test_processes_share_a_model_and_need_a_common_seed():
+    world = worlds.run("models.nnx_process_cases", "shards", 2, engine="jax")
+    fc, drop = ready(nnx_process_cases.model, "flax", jax.random.key(0)).layers
+    np.testing.assert_array_equal(
+        np.vstack([x for shards, _ in world for x in shards]), fc.kernel[...]
+    )
+    assert [key for _, key in world] == [jax.random.key_data(drop.rngs.key[...]).tolist()] * 2

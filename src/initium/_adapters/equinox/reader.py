@@ -96,7 +96,7 @@ def _adjust(node: Node) -> None:
     if isinstance(layer, eqx.nn.SpectralNorm):
         normed.refuse(inner[key], layer)
     else:
-        inner[key] = normed.Normed(inner[key], arrays.pop("g"), layer.axis)
+        inner[key] = normed.effective(inner[key], arrays.pop("g"), layer.axis)
 
 
 READER = EquinoxReader

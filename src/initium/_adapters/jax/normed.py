@@ -1,6 +1,6 @@
 """Weights that a wrapper rescales before its layer sees them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ class Normed(Stored):
     There is one gain for each position on the axes `features` of a slice.
     """
 
-    def __init__(self, direction: Array, gain: Array, features: int | Iterable[int] | None) -> None:
+    def __init__(self, direction: Array, gain: Array, features: int | Sequence[int] | None) -> None:
         self._direction, self._gain = direction, gain
         self.shape, self.dtype, self.abstract = direction.shape, direction.dtype, direction.abstract
         self.obstacle, self.stack_axes = direction.obstacle or gain.obstacle, direction.stack_axes
@@ -57,6 +57,12 @@ class Normed(Stored):
         order = [*axes, *(axis for axis in range(len(shape)) if axis not in axes)]
         slices = jnp.moveaxis(gains, axes, front).reshape([shape[axis] for axis in order])
         return jnp.moveaxis(slices, front, axes)
+
+
+def effective(direction: Array, gain: Any, features: int | Sequence[int] | None) -> Stored:
+    """The same object for each name of a shared layer."""
+    found: Stored = vars(direction).setdefault("normed", Normed(direction, gain, features))
+    return found
 
 
 def refuse(stored: Stored, wrapper: Any) -> None:

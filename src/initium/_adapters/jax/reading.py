@@ -44,7 +44,7 @@ class JaxReader(Reader):
         return BACKEND.from_numpy(value, BACKEND.replicated(BACKEND.device(self.request.device)))
 
     def _key(self, name: str) -> Any:
-        name = join(getattr(self.request, "prefix", None) or "", name)
+        name = join(self.request.prefix or "", name)
         if BACKEND.key(self._seed) is None:
             return keys.key(self._seed, name)
         high, low = divmod(salt(name), 2**32)

@@ -13,7 +13,7 @@ from initium._adapters.jax.reading import JaxReader, plain
 from initium._adapters.jax.stored import Array, is_key
 from initium._adapters.linen.trace import PROBE, Path, Probe, Trace
 from initium._adapters.linen.tree import Tree
-from initium._models.readers import Request
+from initium._models.readers import Node, Request
 
 
 class _Leaf(NamedTuple):
@@ -49,9 +49,15 @@ class LinenReader(JaxReader):
             if not is_key(leaf.value)
         }
         self._find_constants(trace, tree)
-        for path, node in tree.nodes.items():
-            if isinstance(node.layer, nn.WeightNorm | nn.SpectralNorm):
-                _normalize(node.layer, path, tree)
+        wrappers = {
+            node.layer.layer_instance.path: node
+            for node in tree.nodes.values()
+            if isinstance(node.layer, nn.WeightNorm | nn.SpectralNorm)
+        }
+        for path, node in tree.nodes.items() if wrappers else ():
+            for at in range(len(path)):
+                if wrapper := wrappers.get(path[: at + 1]):
+                    _normalize(wrapper, node, path[at:])
 
     def finish(self) -> Any:
         values = {number: array.value for number, array in self._arrays.items()}
@@ -109,7 +115,7 @@ def _without_probes(tree: Any) -> Any:
 
 
 def _given(variables: Any, leaves: list[_Leaf]) -> dict[Path, Any]:
-    """The arrays of `variables=` that fit the module. A checkpoint may have others, or lack some."""
+    """The arrays of `variables=` that fit the module. A checkpoint may have more, or fewer."""
     if variables is None:
         return {}
     shapes = {leaf.address: leaf.value.shape for leaf in leaves}
@@ -155,21 +161,19 @@ def _stack(array: Array, leaf: _Leaf, tree: Tree) -> None:
             tree.nodes[path].stacked = paths.count(path)
 
 
-def _normalize(wrapper: Any, path: Path, tree: Tree) -> None:
-    """Describe the weights under a `WeightNorm` or a `SpectralNorm` as their layers see them."""
-    own, inner = tree.nodes[path].arrays, wrapper.layer_instance.path
-    for below, node in tree.nodes.items():
-        for key in list(node.arrays) if below[: len(inner)] == inner else ():
-            array: Any = node.arrays[key]
-            name = "/".join((*below[len(inner) - 1 :], key))
-            if isinstance(wrapper, nn.SpectralNorm):
-                if f"{name}/u" in own:
-                    normed.refuse(array, wrapper)
-            elif f"{name}/scale" in own:
-                gain: Any = own.pop(f"{name}/scale")
-                node.arrays[key] = normed.Normed(array, gain, wrapper.feature_axes)
-            elif any(word in name for word in wrapper.variable_filter or [""]):
-                normed.refuse(array, wrapper)
+def _normalize(wrapper: Node, node: Node, path: Path) -> None:
+    """Describe the weights under a `WeightNorm` or a `SpectralNorm` as their layer sees them."""
+    layer, own = wrapper.layer, wrapper.arrays
+    arrays: dict[str, Any] = node.arrays
+    for key, array in list(arrays.items()):
+        name = "/".join((*path, key))
+        if isinstance(layer, nn.SpectralNorm):
+            if f"{name}/u" in own:
+                normed.refuse(array, layer)
+        elif f"{name}/scale" in own:
+            arrays[key] = normed.effective(array, own.pop(f"{name}/scale"), layer.feature_axes)
+        elif any(word in name for word in layer.variable_filter or [""]):
+            normed.refuse(array, layer)
 
 
 READER = LinenReader

@@ -71,7 +71,8 @@ class Trace:
             return model.init(key, *args, **kwargs)
 
         arrays = {at: leaf for at, leaf in enumerate(leaves) if isinstance(leaf, ARRAYS)}
-        with _RUN(object()), nn.intercept_methods(self._intercept):
+        # The modules outlive the trace, but only their settings are read.
+        with _RUN(object()), jax.check_tracer_leaks(False), nn.intercept_methods(self._intercept):
             key = jax.eval_shape(jax.random.key, 0)
             self._program, self.variables = jax.make_jaxpr(init, return_shape=True)(key, arrays)
 

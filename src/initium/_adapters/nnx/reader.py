@@ -162,7 +162,7 @@ def _normalize(wrapper: Node) -> None:
                     normed.refuse(array, layer)
             elif path in (layer.scales or ()):
                 gain: Any = children["scales"].arrays[str(path)]
-                node.arrays[path[-1]] = normed.Normed(array, gain, layer.feature_axes)
+                node.arrays[path[-1]] = normed.effective(array, gain, layer.feature_axes)
             elif layer.variable_filter(path, variable):
                 normed.refuse(array, layer)
 
