@@ -4,7 +4,16 @@ import importlib
 import os
 import sys
 
-TABLES = ("core", "catalogue", "dropin_torch", "dropin_jax", "dropin_keras")
+TABLES = (
+    "core",
+    "catalogue",
+    "dropin_torch",
+    "dropin_jax",
+    "dropin_keras",
+    "models",
+    "large",
+    "breadth",
+)
 
 if __name__ == "__main__":
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -4,12 +4,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
+
+HERE = Path(__file__).parent
 
 
-def best(function: Callable[[], object], budget: float = 0.6) -> float:
+def best(function: Callable[[], object], budget: float = 0.6, rest: float = 0.1) -> float:
     """The least time of several calls in seconds, after one that is not timed."""
     function()
-    time.sleep(0.1)  # the previous contender's threads may still be spinning
+    time.sleep(rest)  # the previous contender's threads may still be spinning
     times: list[float] = []
     while len(times) < 3 or sum(times) < budget:
         start = time.perf_counter()
@@ -25,7 +28,9 @@ def cold(setup: str, statement: str, runs: int = 3) -> float:
         "print(time.perf_counter() - start)"
     )
     command = [sys.executable, "-c", script]
-    outputs = (subprocess.run(command, capture_output=True, check=True) for _ in range(runs))
+    outputs = (
+        subprocess.run(command, capture_output=True, check=True, cwd=HERE) for _ in range(runs)
+    )
     return min(float(output.stdout.split()[-1]) for output in outputs)
 
 

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from initium._adapters.keras.einsum import kernel_layout
+from initium._models.einsum import kernel_layout
 from initium._models.parameter import Role
 from initium._models.slots import Slot, Slots
 from initium._spec.layout import Layout
