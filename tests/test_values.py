@@ -121,6 +121,6 @@ def test_a_module_names_its_backend(module, kind):
 def test_docstring_examples():
     found = pkgutil.walk_packages(initium.__path__, "initium.")
     modules = [importlib.import_module(m.name) for m in found if m.name != "initium.__main__"]
-    results = [doctest.testmod(module) for module in modules]
+    results = [doctest.testmod(module, optionflags=doctest.ELLIPSIS) for module in modules]
     assert sum(result.attempted for result in results) > 20
     assert not sum(result.failed for result in results)

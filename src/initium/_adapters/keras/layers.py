@@ -6,7 +6,7 @@ from typing import Any
 
 from keras import layers
 
-from initium._adapters.keras import einsum
+from initium._models import einsum
 from initium._models.parameter import Role
 from initium._models.slots import Description, Slot, Slots, slots_of
 from initium._spec.layout import Layout
