@@ -30,7 +30,7 @@ from initium._spec.structured import (
 )
 
 if TYPE_CHECKING:
-    from initium import layers, presets, testing
+    from initium import diagnostics, layers, presets, testing
     from initium._models.convert import convert
     from initium._models.initialize import initialize, initialized
     from initium._models.parameter import Parameter
@@ -58,6 +58,7 @@ __all__ = [
     "convert",
     "delta_orthogonal",
     "describe",
+    "diagnostics",
     "fan_in_uniform",
     "fill",
     "from_config",
@@ -101,6 +102,7 @@ _LAZY = {
     "Recipe": "_models.recipe",
     "Slot": "_models.slots",
     "convert": "_models.convert",
+    "diagnostics": "diagnostics",
     "initialize": "_models.initialize",
     "initialized": "_models.initialize",
     "keep": "_models.recipe",

@@ -1,0 +1,1 @@
+"""Summaries, signal reports, calibration and plots. Nothing here imports a framework."""
