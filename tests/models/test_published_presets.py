@@ -78,6 +78,13 @@ def test_torch_transformer_layers():
     assert [std(model, f"7.{name}.weight") for name in names] == [0.005, 0.005, 0.02, 0.02]
 
 
+def test_blocks_among_other_layers_and_under_a_wrapper():
+    mixed = nn.Sequential(block(), block(), nn.LayerNorm(8), nn.Linear(8, 2))
+    assert std(mixed, "block_1.o_proj.weight") == 0.01
+    compiled = torch.compile(stack(block(), block()), backend="eager")
+    assert std(compiled, "layers.1.o_proj.weight") == 0.01
+
+
 def test_options():
     recipe = presets.gpt2(std=0.1, depth=50, residual="*.o_proj.weight")
     names = ("layers.0.o_proj.weight", "layers.0.down_proj.weight")
@@ -108,8 +115,21 @@ def truncated_llama():
         (lambda: nn.ModuleDict({"2": block(), "3": block()}), None, "none in block 0"),
         (truncated_llama, None, "1 of at least 2 blocks"),
         (lambda: nn.ModuleDict({"a": stack(block()), "b": stack(block())}), None, "both"),
+        (lambda: nn.Sequential(nn.Embedding(4, 8), stack(block(), block())), None, "within"),
+        (lambda: nn.ModuleList([stack(block()), stack(block(), block())]), None, "within"),
+        (block, "block", "no numbered block"),
     ],
-    ids=["prefix", "identity", "none", "later stage", "config", "two stacks"],
+    ids=[
+        "prefix",
+        "identity",
+        "none",
+        "later stage",
+        "config",
+        "two stacks",
+        "held",
+        "stages",
+        "bare",
+    ],
 )
 def test_only_some_of_the_blocks(make, prefix, reason):
     with pytest.raises(ValueError, match=f"{reason}.*depth="):

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ _USUAL = {
     "the MLP": ("*mlp.c_proj", "*.down_proj", "*.linear2", "*.fc2", "*.w2"),
 }
 _BLOCK = re.compile(r"(?:^|[._])\d+\.")
+_NUMBER = re.compile(r"(?<![^._])\d+(?=\.)")
 _DECLARED = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
 
 
@@ -44,7 +46,9 @@ class DepthScaled:
         weights = {name: one for name, one in model.items() if one.role in ("dense", "attention")}
         in_blocks = {name: one for name, one in weights.items() if one.depth is not None}
         if model.prefix and not in_blocks and self.residual is None:
-            return {}  # a head, say
+            if not all(_named(globs, weights) for globs in _USUAL.values()):
+                return {}  # a head, say
+            in_blocks = weights  # a block whose prefix has no number
         if self.depth is None and _BLOCK.search(f"{model.prefix}."):
             raise _unknown_depth(f'"{model.prefix}" is only one of its blocks')
         if self.residual is None:
@@ -63,11 +67,14 @@ def _matching(glob: str, weights: Collection[str]) -> list[str]:
     raise ValueError(patterns.unmatched("In residual, the pattern", glob, weights))
 
 
+def _named(globs: Sequence[str], weights: Collection[str]) -> list[str]:
+    return [name for glob in globs for name in patterns.matching(f"{glob}.weight", weights)]
+
+
 def _usual(weights: Collection[str]) -> list[str]:
     found = []
     for part, globs in _USUAL.items():
-        names = [name for glob in globs for name in patterns.matching(f"{glob}.weight", weights)]
-        if not names:
+        if not (names := _named(globs, weights)):
             raise ValueError(
                 f'"gpt2" finds no output projection of {part} in a numbered block. Name the '
                 'residual projections, as in presets.gpt2(residual=["*.attn.o.weight", '
@@ -85,6 +92,9 @@ def _count(projections: Sequence[Parameter], in_blocks: Collection[Parameter]) -
     stack, *others = sorted({_stack(one) for one in projections})
     if others:
         raise _unknown_depth(f'it has blocks in both "{stack}" and "{others[0]}"')
+    kinds = Counter((_NUMBER.sub("", one.name), one.depth) for one in projections)
+    if {kind for (kind, _), count in kinds.items() if count > 1} == {kind for kind, _ in kinds}:
+        raise _unknown_depth(f'"{projections[0].name}" lies in a stack within a numbered layer')
     seen = {one.depth or 0 for one in projections}
     present = [(one.depth or 0) + 1 for one in in_blocks if _stack(one) == stack]
     total = max(*present, _listed(projections[0]), _declared(projections[0]))
@@ -104,11 +114,14 @@ def _stack(parameter: Parameter) -> str:
 def _listed(parameter: Parameter) -> int:
     """The length of the list that holds this block, placeholders included."""
     at = parameter.depth or 0
+    if str(at) not in parameter.name.split("."):  # it is counted among layers of other kinds
+        return 0
     for outer, inner in itertools.pairwise(parameter.layers):
-        if hasattr(outer, "keys") and hasattr(outer, "__contains__"):
+        kind = type(outer)  # a wrapper lends its attributes from what it wraps
+        if hasattr(kind, "keys") and hasattr(kind, "__contains__"):
             if str(at) in outer:  # blocks by number, which need no placeholders
                 break
-        elif hasattr(outer, "__len__") and hasattr(outer, "__getitem__"):
+        elif hasattr(kind, "__len__") and hasattr(kind, "__getitem__"):
             return len(outer) if at < len(outer) and outer[at] is inner else 0
     return 0
 
