@@ -54,9 +54,10 @@ def test_only_the_adapter():
     ("config", "name"),
     [
         (peft.LoraConfig(target_modules=["q_proj"], use_dora=True), "lora_"),
+        (peft.LoraConfig(target_modules=["q_proj"], init_lora_weights="pissa"), "lora_"),
         (peft.IA3Config(target_modules=["k_proj"], feedforward_modules=[]), "ia3_l"),
     ],
-    ids=["dora", "ia3"],
+    ids=["dora", "pissa", "ia3"],
 )
 def test_other_adapters_are_refused(config, name):
     model = peft.get_peft_model(build("llama"), config)
@@ -64,3 +65,10 @@ def test_other_adapters_are_refused(config, name):
     with pytest.raises(ValueError, match=f"{name}.* has no initializer"):
         initium.initialize(model, "llama", seed=1)
     assert_equal(tensors(model), before)
+
+
+def test_a_merged_adapter_is_refused_since_it_could_not_be_unmerged():
+    model = adapted("llama", init_lora_weights=False)
+    model.merge_adapter()
+    with pytest.raises(ValueError, match=r"lora_.* has no initializer"):
+        initium.initialize(model, "llama", seed=1, only="*.lora_*")

@@ -27,11 +27,20 @@ _FACTORS = {
     "lora_embedding_B.{}": _RANDOM,
 }
 _UNKNOWN = Slot(None)
+# These subtract the adapter from the base weight, so a zero factor would lose that part of it.
+_CARVED = ("pissa", "olora", "corda", "astra", "loftq", "lora_ga")
 
 
 class Peft(Library):
     def __init__(self, model: Any) -> None:
-        pass
+        configs = (vars(module).get("peft_config", {}) for module in model.modules())
+        self._carved = {
+            adapter
+            for by_adapter in configs
+            if isinstance(by_adapter, dict)
+            for adapter, config in by_adapter.items()
+            if str(getattr(config, "init_lora_weights", "")).lower().startswith(_CARVED)
+        }
 
     def slots(self, module: Any) -> Slots | None:
         """Only plain LoRA has roles. A recipe's dense weights would make any other do something."""
@@ -40,7 +49,8 @@ class Peft(Library):
         paths = (path for path, _ in torch.nn.Module.named_parameters(module))
         slots = {path: _UNKNOWN for path in paths if not path.startswith("base_layer.")}
         if isinstance(module, LoraLayer):
-            for adapter in module.r.keys() - module.lora_variant.keys():
+            others = {*module.lora_variant, *module.merged_adapters, *self._carved}
+            for adapter in module.r.keys() - others:
                 slots |= {path.format(adapter): slot for path, slot in _FACTORS.items()}
         return slots
 
