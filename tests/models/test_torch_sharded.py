@@ -107,6 +107,15 @@ def a_write_after_a_forward_pass_lasts(line, square):
     gathers_to(model, single())
 
 
+def a_part_of_a_gathered_model_is_refused(line, square):
+    model = sharded("cpu", line)
+    model(TOKENS)
+    with pytest.raises(ValueError, match=r'"gate\.weight" is a copy that FSDP gathered'):
+        initium.initialize(model.gate, "torch", seed=0, prefix="gate")
+    model.reshard()
+    gathers_to(initium.initialize(model.gate, "torch", seed=0, prefix="gate"), single().gate)
+
+
 def unseeded_ranks_follow_the_first(*meshes):
     replicas = nn.parallel.DistributedDataParallel(Net())
     for model in [replicas, *(sharded("meta", **x) for x in arrangements(*meshes))]:
@@ -140,6 +149,7 @@ CASES = [
     shards_gather_to_the_bits_of_one_device,
     a_materialized_model_trains_in_its_dtype,
     a_write_after_a_forward_pass_lasts,
+    a_part_of_a_gathered_model_is_refused,
     unseeded_ranks_follow_the_first,
     missing_keys_select_in_a_wrapped_and_sharded_model,
     fsdp1_is_refused,

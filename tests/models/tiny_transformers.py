@@ -1,5 +1,6 @@
 """Tiny configurations of the models of Transformers, and the work of one rank of FSDP2."""
 
+import pytest
 import torch
 import transformers as hf
 
@@ -69,7 +70,14 @@ def assert_equal(first, second):
 
 
 def sharded_llama():
+    from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
+    from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+
+    lopsided = build("llama", "meta", tie_word_embeddings=True)
+    parallelize_module(lopsided.lm_head, init_device_mesh("cpu", (2,)), ColwiseParallel())
+    with pytest.raises(ValueError, match=r'embed_tokens\.weight" is tied .* sharded differently'):
+        initium.initialize(lopsided, "llama", seed=3)
 
     model = build("llama", "meta", tie_word_embeddings=True)
     for part in (*model.model.layers, model):

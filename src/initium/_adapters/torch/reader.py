@@ -59,7 +59,7 @@ class TorchReader(Reader):
                 one.move()
         self._tensors.tie()
         made = (one for one in tensors if one.abstract and one.written)
-        for module in {id(x[-1]): x[-1] for one in made for x, _ in one.places}.values():
+        for module in {id(x): x for one in made for x in one.holders()}.values():
             meta.refresh(module)
         torch.clear_autocast_cache()  # it would go on serving casts of the old values
         for library in self._libraries:
@@ -74,7 +74,7 @@ class TorchReader(Reader):
             module.reshard()  # a forward pass leaves gathered copies, and writes to them are lost
         if isinstance(module, nn.parallel.DistributedDataParallel):
             self._replicated.append(module)
-        refusal = refusal or wrappers.refusal(module)
+        refusal = refusal or wrappers.refusal(layers)
         slots, children = self._slots(module), dict(wrappers.children(module))
         indirect = "parametrizations" in children and nn.utils.parametrize.is_parametrized(module)
         if indirect:

@@ -42,8 +42,13 @@ class Tensors:
         stored.buffer &= buffer
         if meant is tensor:
             stored.places.append((layers, attribute))
-        else:
+        elif _sharding(meant) == _sharding(tensor):
             self._untied.append((layers[-1], attribute, stored))
+        else:
+            stored.obstacle = (
+                f"is tied to a {type(layers[-1]).__name__}'s {attribute}, which is sharded "
+                "differently. Shard both alike, or build the model without the tie."
+            )
         return stored
 
     def tie(self) -> None:
@@ -80,6 +85,10 @@ class Tensors:
         if stored is new:
             self.all.append(new)
         return stored
+
+
+def _sharding(tensor: Any) -> Any:
+    return (tensor.device_mesh, tensor.placements) if is_dtensor(tensor) else None
 
 
 def _whereabouts(tensor: Any) -> tuple[Any, Any]:

@@ -1,17 +1,18 @@
 """Modules that wrap, shard, script or pack other modules. Most of their marks are private."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
-from _initium_backends.dtensor import agreed
-from initium._adapters.torch.tensors import Refused
+from _initium_backends.dtensor import agreed, is_dtensor, placeholder
+from initium._adapters.torch.tensors import Refused, own_tensors
 
+_FSDP1 = "_fsdp_wrapped_module"
 # `state_dict` drops the keys of activation checkpointing and FSDP1, but missing keys have them.
-OPTIONAL = ("_checkpoint_wrapped_module", "_fsdp_wrapped_module")
+OPTIONAL = ("_checkpoint_wrapped_module", _FSDP1)
 _WRAPPED = (*OPTIONAL, "_orig_mod", "_packed_params")  # also torch.compile, and quantized layers
 _PACKED = frozenset({"_packed_params", "_packed_weight", "_packed_weight_ih", "param", "weight"})
 _SCRIPTED = (
@@ -31,8 +32,14 @@ def wraps(parent: Any, key: str) -> bool:
     return key in _WRAPPED
 
 
-def refusal(module: Any) -> str | None:
-    """Why nothing in this module, or below it, can be written."""
+def refusal(layers: Sequence[Any]) -> str | None:
+    """Why nothing in the last of these nested modules, or below it, can be written."""
+    module = layers[-1]
+    if _left_gathered(layers):
+        return (
+            "is a copy that FSDP gathered, so a write would not last. Pass the whole model and "
+            "only=, or call its reshard() first."
+        )
     if isinstance(module, torch.jit.ScriptModule):
         return _SCRIPTED
     if (hook := vars(module).get("_hf_hook")) and any(
@@ -60,6 +67,16 @@ def hidden_weight(module: Any) -> Refused | None:
 def sharding_types() -> Any:
     """For `isinstance`: the modules of FSDP2, if the program has imported it."""
     return getattr(sys.modules.get("torch.distributed.fsdp"), "FSDPModule", ())
+
+
+def _left_gathered(layers: Sequence[Any]) -> bool:
+    """FSDP2 manages the last module from above the first, where the reader cannot reshard."""
+    if "_is_fsdp_managed_module" not in vars(layers[-1]):
+        return False
+    if any(isinstance(x, sharding_types()) or hasattr(x, _FSDP1) for x in layers):
+        return False
+    held = own_tensors(layers[-1])[0].values()
+    return not all(x is None or is_dtensor(x) or placeholder(x) for x in held)
 
 
 def agreed_by_replicas(key: int, wrapper: Any) -> int:
