@@ -209,6 +209,32 @@ def test_only_keeps_the_given_variables():
         made(model(5), variables=old["params"], only="head")
 
 
+def test_what_only_passes_over_needs_values():
+    module = nn.Sequential([nn.Dense(3), nn.BatchNorm(True), nn.Dense(2)])
+    old = made(module)
+    with pytest.raises(ValueError, match=r'"params/layers_0/kernel" .* has it in shape \(4, 3\)'):
+        made(module, data(2, 7), variables=made(module, data(2, 4)), only="dense_1")
+    with pytest.raises(ValueError, match=r'"batch_stats/layers_1/mean" .* variables lacks it'):
+        made(module, variables={"params": old["params"]}, only="dense_1")
+    with pytest.raises(ValueError, match="variables lacks it"):
+        made(module, only="dense_1")
+    with pytest.raises(TypeError, match="variables must map collections"):
+        made(module, variables=[old])
+
+    partial = made(module, variables=jax.eval_shape(module.init, KEY, X), only="dense_1")
+    assert isinstance(partial["params"]["layers_0"]["kernel"], jax.ShapeDtypeStruct)
+    assert_equal_trees(partial["params"]["layers_2"], old["params"]["layers_2"])
+
+
+def test_variables_that_the_module_lacks_are_not_dropped_in_silence():
+    module = nn.Dense(2)
+    old = made(module)
+    with pytest.warns(UserWarning, match='lacks 1 of the arrays .* "ema/kernel"') as caught:
+        new = made(module, variables={**old, "ema": {"kernel": X}}, only="bias")
+    assert caught[0].filename == __file__
+    assert_equal_trees(new, old)
+
+
 def test_constant_collections_get_the_values_of_init():
     def body(self, x):
         self.variable("tables", "steps", lambda: {"up": jnp.arange(3), "low": jnp.array(-jnp.inf)})

@@ -64,9 +64,7 @@ class EquinoxReader(JaxReader):
                 numbered = word == "layers" and word in names
                 child = None if auto else names.get(word, word)
                 node.children.append(self._node(original, value, word, child, numbered))
-        if shapes := nearest(SHAPES, layer):
-            known = shapes(layer).items()
-            self._shapes |= {node.arrays[at]: tuple(x) for at, x in known if at in node.arrays}
+        self._shapes |= stacks.unstacked(node, SHAPES)
         if isinstance(layer, eqx.nn.StateIndex):
             _mark_state(node)
         elif isinstance(layer, _SPECIAL):

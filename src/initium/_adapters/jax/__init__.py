@@ -1,1 +1,1 @@
-"""The drop-in for `jax.nn.initializers`."""
+"""The drop-in for `jax.nn.initializers`, and what the readers of JAX models share."""

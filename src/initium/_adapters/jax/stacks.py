@@ -6,11 +6,20 @@ An array of a known layer is stacked if it has more axes than the layer's sizes 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
+from initium._adapters.jax.reading import nearest
 from initium._models.readers import Node, Stored
 
 Shape = tuple[int, ...]
 _Options = dict[Stored, list[Shape]]  # for each array of a known layer, what its stack axes may be
+
+
+def unstacked(node: Node, table: Mapping[type, Callable[[Any], Any]]) -> dict[Stored, Shape]:
+    """The shapes that a node's arrays have in a single layer, as far as `table` tells them."""
+    shapes = nearest(table, node.layer) if node.arrays else None
+    known = shapes(node.layer) if shapes else {}
+    return {node.arrays[key]: tuple(shape) for key, shape in known.items() if key in node.arrays}
 
 
 def mark(root: Node, shapes: Mapping[Stored, Shape], is_module: Callable[[Node], bool]) -> None:

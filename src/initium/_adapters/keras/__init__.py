@@ -1,1 +1,1 @@
-"""The drop-in for `keras.initializers`."""
+"""The drop-in for `keras.initializers`, and the reader of Keras models."""

@@ -1,5 +1,6 @@
 """Read a `flax.linen.Module`."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from initium._adapters.jax.reading import JaxReader, plain
 from initium._adapters.jax.stored import Array, is_key
 from initium._adapters.linen.trace import PROBE, Path, Probe, Trace
 from initium._adapters.linen.tree import Tree
+from initium._models import faults
 from initium._models.readers import Node, Request
 
 
@@ -40,7 +42,8 @@ class LinenReader(JaxReader):
         trace = Trace(model, request.inputs)
         self._structure = jax.tree.structure(_without_probes(trace.variables))
         self._leaves = list(_leaves(trace.variables, trace.modules))
-        self._given = _given(request.variables, self._leaves)
+        self._passed = _passed(request.variables)
+        self._given = _fitting(self._passed, self._leaves)
         tree = Tree(model, trace, {leaf.path for leaf in self._leaves})
         self.root = tree.root
         self._arrays = {
@@ -68,7 +71,26 @@ class LinenReader(JaxReader):
             if number not in values:
                 name = ".".join(leaf.address)
                 values[number] = self._given.get(leaf.address, self.random_state(leaf.value, name))
+        faults.report(self._unfilled(values))
+        if dropped := sorted(self._passed.keys() - {leaf.address for leaf in self._leaves}):
+            warnings.warn(
+                f"The result lacks {len(dropped)} of the arrays in variables, such as "
+                f'"{"/".join(dropped[0])}", since the module does not make them for these inputs. '
+                "Merge them into the result if you need them, or take them out of variables.",
+                stacklevel=3,
+            )
         return self._structure.unflatten(values[number] for number in range(len(values)))
+
+    def _unfilled(self, values: Mapping[int, Any]) -> Iterator[str]:
+        """What `only=` passed over stays abstract only where the caller gave it so."""
+        for number, leaf in enumerate(self._leaves):
+            if isinstance(values[number], jax.ShapeDtypeStruct) and leaf.address not in self._given:
+                other = getattr(self._passed.get(leaf.address), "shape", None)
+                found = "lacks it" if other is None else f"has it in shape {other}"
+                yield (
+                    f'"{"/".join(leaf.address)}" of shape {leaf.value.shape} would have no values: '
+                    f"only does not select it, and variables {found}. Add it to one of them."
+                )
 
     def _array(self, leaf: _Leaf, tree: Tree) -> Array:
         value, buffer = self._given.get(leaf.address, leaf.value), leaf.collection != "params"
@@ -114,16 +136,21 @@ def _without_probes(tree: Any) -> Any:
     return kind({key: _without_probes(x) for key, x in tree.items() if not isinstance(x, Probe)})
 
 
-def _given(variables: Any, leaves: list[_Leaf]) -> dict[Path, Any]:
-    """The arrays of `variables=` that fit the module. A checkpoint may have more, or fewer."""
-    if variables is None:
-        return {}
+def _passed(variables: Any) -> dict[Path, Any]:
+    """The arrays of `variables=`, by address."""
+    if not isinstance(variables, Mapping | None):
+        raise TypeError(
+            'variables must map collections to arrays, as in {"params": params}, got a '
+            f"{type(variables).__name__}."
+        )
+    return {leaf.address: leaf.value for leaf in _leaves(variables, {})}
+
+
+def _fitting(passed: Mapping[Path, Any], leaves: list[_Leaf]) -> dict[Path, Any]:
+    """Those that fit the module. A checkpoint may have more, or fewer."""
     shapes = {leaf.address: leaf.value.shape for leaf in leaves}
-    held = _leaves(variables, {}) if isinstance(variables, Mapping) else ()
-    found = {
-        x.address: x.value for x in held if getattr(x.value, "shape", 0) == shapes.get(x.address)
-    }
-    if leaves and not found:
+    found = {at: x for at, x in passed.items() if getattr(x, "shape", 0) == shapes.get(at)}
+    if leaves and passed and not found:
         raise ValueError(
             f'variables has no array of this module, such as "{"/".join(leaves[0].address)}". '
             'Pass all collections, as in variables={"params": params}.'

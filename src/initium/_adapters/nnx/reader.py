@@ -65,9 +65,7 @@ class NnxReader(JaxReader):
             if auto:
                 node.children.append(Node(value, word, None))
         self._open.remove(id(layer))
-        if node.arrays and (shapes := nearest(SHAPES, layer)):
-            known = shapes(layer).items()
-            self._shapes |= {node.arrays[at]: tuple(x) for at, x in known if at in node.arrays}
+        self._shapes |= stacks.unstacked(node, SHAPES)
         if isinstance(layer, nnx.MultiHeadAttention):
             for word in node.arrays.keys() & CACHE:
                 vars(node.arrays[word])["default"] = zeros()
