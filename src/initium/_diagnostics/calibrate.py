@@ -168,7 +168,7 @@ def _chosen(sites: list[Site], only: Any) -> list[Site]:
     globs = [only] if isinstance(only, str) else only
     if not (isinstance(globs, list | tuple) and globs and all(isinstance(x, str) for x in globs)):
         raise TypeError(f'only must be patterns on names of layers, such as "body.*": {only!r}.')
-    by_name = {site.label(0): site for site in sites}
+    by_name = {site.name or "model": site for site in sites}
     found = {glob: patterns.matching(glob, by_name) for glob in globs}
     faults.report(patterns.unmatched("In only,", x, by_name) for x in globs if not found[x])
     return [by_name[name] for names in found.values() for name in names]

@@ -57,10 +57,11 @@ class Probe:
         running: Batch norms use their running statistics, and not those of the batch.
     """
 
-    tape: Tape
+    tape_type: type[Tape]
 
     def __init__(self, reader: Reader, sites: list[Site], running: bool) -> None:
         self.reader, self.model, self.sites, self.running = reader, reader.model, sites, running
+        self.tape = self.tape_type()
 
     def array(self, value: Any) -> Any:
         """A leaf of the batch, as the model takes it."""

@@ -9,13 +9,10 @@ from initium._adapters.jax.tape import JaxTape
 from initium._diagnostics.nests import leaves
 from initium._diagnostics.probes import Hook, Probe
 from initium._diagnostics.sites import Site
-from initium._models.readers import Reader
 
 
 class FlaxProbe(Probe):
-    def __init__(self, reader: Reader, sites: list[Site], running: bool) -> None:
-        super().__init__(reader, sites, running)
-        self.tape = JaxTape()
+    tape_type = JaxTape
 
     def array(self, value: Any) -> Any:
         return jnp.asarray(value) if isinstance(value, np.ndarray) else value

@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import io_callback
 
 from initium._diagnostics.probes import Tape
 from initium._models.logical import Values
@@ -27,7 +26,10 @@ class JaxTape(Tape):
         if not isinstance(value, jax.core.Tracer):
             return jax.device_put(function(np.asarray(value)), value.sharding)
         like = jax.ShapeDtypeStruct(value.shape, value.dtype)
-        return io_callback(lambda known: function(np.asarray(known)), like, value)
+        # `remat` refuses a callback that declares its effects.
+        return jax.pure_callback(
+            lambda known: function(np.asarray(known)), like, value, vmap_method="sequential"
+        )
 
     def tap(self, function: Callable[[Values], None], value: Any) -> Any:
         def backward(_: None, gradient: Any) -> tuple[Any, None]:
@@ -40,8 +42,7 @@ class JaxTape(Tape):
 
     def evaluate(self, run: Callable[[], Any]) -> None:
         with _RUN(object()):
-            run()
-        jax.effects_barrier()
+            jax.block_until_ready(run())
 
     def differentiate(self, run: Callable[[], list[Any]], seed: Callable[[Any], Values]) -> None:
         def forward(zero: Any) -> list[Any]:

@@ -12,17 +12,13 @@ import numpy as np
 from initium._adapters.keras.layers import WRAPPERS
 from initium._diagnostics.probes import Hook, Probe, patched
 from initium._diagnostics.sites import Site
-from initium._models.readers import Node, Reader
+from initium._models.readers import Node
 
 _TAPES = {"tensorflow": "keras.tape", "torch": "torch.tape", "jax": "jax.tape"}
 
 
 class KerasProbe(Probe):
-    def __init__(self, reader: Reader, sites: list[Site], running: bool) -> None:
-        super().__init__(reader, sites, running)
-        if (backend := keras.backend.backend()) not in _TAPES:
-            raise TypeError(f"Keras must run on {', '.join(_TAPES)} for this, got {backend}.")
-        self.tape = importlib.import_module(f"initium._adapters.{_TAPES[backend]}").TAPE()
+    tape_type = importlib.import_module(f"initium._adapters.{_TAPES[keras.backend.backend()]}").TAPE
 
     def array(self, value: Any) -> Any:
         if not isinstance(value, np.ndarray):

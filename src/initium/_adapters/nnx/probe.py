@@ -21,8 +21,7 @@ class NnxProbe(FlaxProbe):
         """A clone runs, which has the model's arrays in variables of its own."""
         clone, sites = nnx.clone(self.model), {id(site.node.layer): site for site in self.sites}
         clone.set_attributes(deterministic=True, raise_if_not_found=False)
-        pairs = zip(nnx.iter_graph(self.model), nnx.iter_graph(clone), strict=True)
-        for (_, layer), (_, twin) in list(pairs):
+        for layer, twin in zip(_modules(self.model), _modules(clone), strict=True):
             if isinstance(twin, nnx.Dropout):  # a call may ask for dropout anyway
                 twin.rate = 0.0
             elif isinstance(twin, nnx.MultiHeadAttention):
@@ -42,6 +41,10 @@ class NnxProbe(FlaxProbe):
             return self.call(hook, site, functools.partial(kind.__call__, layer), args, kwargs)
 
         object.__setattr__(layer, "__class__", type(kind.__name__, (kind,), {"__call__": call}))
+
+
+def _modules(model: Any) -> list[Any]:
+    return [node for _, node in nnx.iter_graph(model) if isinstance(node, nnx.Module)]
 
 
 PROBE = NnxProbe

@@ -18,9 +18,7 @@ from initium._diagnostics.sites import Site
 
 
 class TorchProbe(Probe):
-    @functools.cached_property
-    def tape(self) -> TorchTape:  # type: ignore[override]
-        return TorchTape()
+    tape_type = TorchTape
 
     def array(self, value: Any) -> Any:
         """A copy, as the model may work in place."""
