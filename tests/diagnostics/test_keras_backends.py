@@ -10,9 +10,10 @@ import pytest
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])
 def test_backend(backend):
-    file = Path(__file__).with_name("test_keras.py")
+    here = Path(__file__).parent
+    files = [here / "test_keras.py", *here.glob(f"keras_{backend}_cases.py")]
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", file],
+        [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", *files],
         env={**os.environ, "KERAS_BACKEND": backend},
         capture_output=True,
         text=True,

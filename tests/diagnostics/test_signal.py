@@ -220,9 +220,22 @@ def test_nothing_changes(fails):
         (nn.Linear(64, 2), X, {"loss": torch.relu}, "one number"),
         (nn.Linear(64, 2), X, {"variables": {}}, "does not apply"),
         (nn.LazyLinear(2), X, {}, '"weight"'),
+        (nn.Linear(64, 2), X * 0 + 1, {}, "all alike"),
+        (nn.Embedding(2, 2), TOKENS * 0, {}, "all alike"),
         (len, X, {}, "model must be"),
     ],
-    ids=["empty", "none", "no rows", "infinite", "loss", "variables", "lazy", "function"],
+    ids=[
+        "empty",
+        "none",
+        "no rows",
+        "infinite",
+        "loss",
+        "variables",
+        "lazy",
+        "ones",
+        "tokens",
+        "function",
+    ],
 )
 def test_errors(model, batch, options, message):
     with pytest.raises((TypeError, ValueError), match=message):

@@ -114,6 +114,17 @@ def test_orthogonal_and_constant_weights_leave_nothing_to_chance():
     )
 
 
+def test_a_custom_initializer():
+    @initium.initializer
+    def cubed(xp, draw):
+        x = draw.uniform(-1, 1)
+        return x * x * x
+
+    values = np.random.default_rng(0).uniform(-1, 1, (512, 512))
+    assert summary(values**3, cubed(), layout="out in").ok
+    assert summary(values, cubed(), layout="out in")[0].flags == ("std too large",)
+
+
 def test_blocks():
     layout, init = initium.Layout("out in", blocks=[32, 96]), initium.glorot_normal()
     drawn = initium.sample(init, (128, 64), layout=layout, seed=0, name="w")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,10 +69,12 @@ def expectations(
     weights = [part.weight for part in parameter.geometry.parts]
     if 0 in parameter.shape:
         return [None] * len(weights)
-    found = [init and _expected(init, x, dtype) for init, x in zip(inits, weights, strict=True)]
+    pairs = zip(inits, weights, strict=True)
+    found = [_expected(init, weight, dtype) if init else None for init, weight in pairs]
     if any(one and not one.law for one in found):  # whatever the seed, these are the same
-        options = {"layout": parameter.layout, "name": parameter.name, "dtype": dtype.name}
-        drawn = parts(parameter, sample(whole(inits), parameter.shape, seed=0, **options))  # type: ignore[arg-type]
+        shape, layout, name = parameter.shape, parameter.layout, parameter.name
+        array = sample(whole(inits), shape, layout=layout, seed=0, name=name, dtype=dtype.name)
+        drawn = parts(parameter, array)
         for at, (one, (_, values)) in enumerate(zip(found, drawn, strict=True)):
             if one and not one.law:
                 exact = real(values)
@@ -91,7 +93,7 @@ def differences(values: Values, expected: Expected, dtype: DType, risk: float) -
     """Chance alone crosses each of the `LIMITS` with at most the probability `risk`."""
     (_, mean, std, low, high), law, count = expected.moments, expected.law, values.size
 
-    def rounding(size: float | Values) -> float | Values:
+    def rounding(size: Any) -> Any:
         return 0.0 if dtype.kind == "integer" else abs(size) * 2.0**-dtype.mantissa + dtype.tiny
 
     exact = expected.exact
@@ -121,7 +123,7 @@ def differences(values: Values, expected: Expected, dtype: DType, risk: float) -
                 yield f"{word} too {'high' if far * sign > 0 else 'low'}"
 
 
-def _expected(init: Initializer, weight: Weight, dtype: DType) -> Expected | None:
+def _expected(init: Initializer, weight: Weight, dtype: DType) -> Expected:
     is_complex = dtype.kind == "complex"
     distribution = init.complex_parts(weight)[0] if is_complex else init.distribution(weight)
     moments = distribution.moments(weight)

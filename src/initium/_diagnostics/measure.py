@@ -67,6 +67,18 @@ class Measurement:
             raise nothing_ran()
         if self.batch and not math.isfinite(self.batch[0].output.rms):
             raise ValueError("batch holds values that are not finite. Pass one without them.")
+        if self._is_uniform():
+            raise ValueError(
+                "batch holds examples that are all alike, so no signal can be told from a bias. "
+                "Pass real or random data."
+            )
+
+    def _is_uniform(self) -> bool:
+        """Equal tokens show only in what becomes of them."""
+        if not self.batch and not self.calls[0].output.rms:
+            return False
+        ends = self.batch or [self.calls[0], *self.result]
+        return all(end.output.spread <= 1e-6 * end.output.rms < math.inf for end in ends)
 
     def _run(self, model: Callable[[Any], Any], batch: Any) -> list[Any]:
         holds = self._tape.holds
@@ -91,7 +103,7 @@ class Measurement:
             return np.ones(shape)
         others, axis = list(shape), self._axis(shape)
         units = others.pop(axis)
-        drawn = sample(normal(std=1), math.prod(shape), seed=0, name="signal.gradient")
+        drawn: Values = sample(normal(std=1), math.prod(shape), seed=0, name="signal.gradient")
         return np.moveaxis(drawn.reshape(*others, units), -1, axis)
 
     def _axis(self, shape: tuple[int, ...]) -> int:
@@ -164,7 +176,7 @@ def _saturated(values: Values) -> float:
         return 0.0
     high = float(np.mean(size > SATURATED))
     sigmoid = values.min() >= 0 and high > 0.01
-    return high + float(np.mean(size < 1 - SATURATED)) * bool(sigmoid)
+    return high + float(np.mean((size > 0) & (size < 1 - SATURATED))) * bool(sigmoid)
 
 
 def _pool(whole: Call, step: Call) -> Call:

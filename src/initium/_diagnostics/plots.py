@@ -16,6 +16,7 @@ from initium._spec.layout import LayoutLike
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito
 _INK = "#333333"
+_BESIDE = {"frameon": False, "loc": "upper left", "bbox_to_anchor": (1, 1)}
 
 
 def plot_histogram(
@@ -33,7 +34,7 @@ def plot_histogram(
     if kind in ("sparse", "delta_orthogonal") and values.any():
         label += f"\n({np.mean(values == 0):.0%} are zero, not shown)"
         values = values[values != 0]
-    bins = int(np.clip(2 * values.size ** (1 / 3), 10, 100))
+    bins = int(np.clip(2 * values.size ** (1 / 3), 10, 100)) | 1  # a constant falls mid-bin
     ax.hist(values, bins, density=True, color=_COLOURS[0], alpha=0.45, label=label)
     if wanted and wanted.law and kind != "custom":
         reach = 4.5 * wanted.moments.std if kind not in ("sparse", "delta_orthogonal") else 0
@@ -51,10 +52,13 @@ def plot_histogram(
         _marks(ax, [mean - std, mean + std] * (std > 0), f"intended std {std:.3g}", ":")
         if "orthogonal" not in kind:  # its bounds lie far outside the picture
             bounds = [bound for bound in sorted({low, high}) if math.isfinite(bound)]
-            shown = f"±{high:.3g}" if low == -high else " and ".join(f"{x:.3g}" for x in bounds)
-            _marks(ax, bounds, f"bound{'s' * (len(bounds) > 1)} {shown}", "--")
-    ax.set(xlabel="value", ylabel="density", title=_text(init or ""))
-    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+            word = "constant" if low == high else "bound" + "s" * (len(bounds) > 1)
+            shown = (
+                f"±{high:.3g}" if low == -high != 0 else " and ".join(f"{x:.3g}" for x in bounds)
+            )
+            _marks(ax, bounds, f"{word} {shown}", "--")
+    ax.set(xlabel="value", ylabel="density", title=_text(_title(init)) if init else "")
+    ax.legend(**_BESIDE)
     return ax.figure
 
 
@@ -106,7 +110,7 @@ def plot_range(
     Without `outputs`, the layer has as many as it has inputs.
     """
     if not isinstance(inits, Mapping):
-        inits = {str(x): x for x in (inits if isinstance(inits, list | tuple) else [inits])}  # type: ignore[misc]
+        inits = {_title(x): x for x in (inits if isinstance(inits, list | tuple) else [inits])}  # type: ignore[misc]
     counts = sorted(arguments.integers("inputs", inputs))
     outputs = None if outputs is None else arguments.integer("outputs", outputs)
     if not counts or not inits:
@@ -128,7 +132,7 @@ def plot_range(
     scale = "log" if counts[-1] >= 100 * counts[0] else "linear"
     ax.set(xlabel=f"number of inputs, with {layer}", ylabel="weight", xscale=scale)
     ax.grid(alpha=0.25)
-    ax.legend(lines, labels, frameon=False, fontsize="small")
+    ax.legend(lines, labels, fontsize="small", **_BESIDE)
     return ax.figure
 
 
@@ -138,7 +142,7 @@ def _axes(given: Any, count: int) -> list[Any]:
             import matplotlib.pyplot as plt
         except ImportError as error:
             raise ImportError('Plots need matplotlib: pip install "initium[plots]".') from error
-        given = plt.subplots(1, count, figsize=(5.5 + 2 * count, 3.8), layout="constrained")[1]
+        given = plt.subplots(1, count, figsize=(7 + 1.5 * count, 4), layout="constrained")[1]
     if len(found := list(np.ravel(given))) != count:
         raise ValueError(f"This plot needs {count} of matplotlib's axes, got {len(found)}.")
     for ax in found:
@@ -160,6 +164,15 @@ def _density(piece: Piece, x: Any) -> Any:
 def _marks(ax: Any, places: list[float], label: str, dashes: str) -> None:
     for at, place in enumerate(places):
         ax.axvline(place, color=_INK, ls=dashes, lw=1, label=None if at else label)
+
+
+def _title(init: Any) -> str:
+    """The presets of `variance_scaling` would print as its whole call."""
+    options = check_initializer(init).options
+    if init.scheme != "variance_scaling" or options.keys() & {"fan_in", "fan_out"}:
+        return str(init)
+    kind = options["distribution"].replace("_", " ")
+    return f"{kind}, variance {options['scale']:.3g}/{options['mode']}"
 
 
 def _text(name: Any) -> str:

@@ -85,8 +85,8 @@ def signal(
     >>> import initium, torch
     >>> model = torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(9)))
     >>> _ = initium.initialize(model, initium.orthogonal(gain=4), seed=0)
-    >>> signal(model, torch.ones(2, 8)).verdict
-    'The signal explodes at "dense_4": its output has rms 1e+03.'
+    >>> signal(model, torch.eye(8)).culprit.name
+    'dense_5'
     """
     if loss is not None and not callable(loss):
         raise TypeError(f"loss must be a function of the model's result, got {loss!r}.")

@@ -100,7 +100,7 @@ def _offset(bias: Stored | None, index: tuple[int, ...], shape: Any, axis: int) 
         values = values.reshape(values.shape + (1,) * (len(shape) - 1 - axis % len(shape)))
         sizes = zip(values.shape[::-1], shape[::-1], strict=False)
         if values.ndim <= len(shape) and all(size in (1, full) for size, full in sizes):
-            return values
+            return np.asarray(values)
     return np.zeros(())
 
 

@@ -33,7 +33,9 @@ class KerasProbe(Probe):
             for site in self.sites:
                 if isinstance(site.node.layer, keras.Layer):
                     self._intercept(site, hook, stack)
-            for module in _torch_modules(self.reader.root):
+            for wrapper in _torch_wrappers(self.reader.root):
+                module = wrapper.module
+                stack.enter_context(patched(vars(wrapper), train=lambda mode=True: None))
                 inner = {id(layer) for layer in module.modules()}
                 sites = [site for site in self.sites if id(site.node.layer) in inner]
                 stack.enter_context(_torch().watched(module, sites, hook, self.running))
@@ -67,12 +69,13 @@ class KerasProbe(Probe):
         stack.enter_context(patched(vars(layer), call=call))
 
 
-def _torch_modules(node: Node) -> Iterator[Any]:
+def _torch_wrappers(node: Node) -> Iterator[Any]:
+    """Each call of one would set its module's mode."""
     if isinstance(node.layer, keras.layers.TorchModuleWrapper):
-        yield node.layer.module
+        yield node.layer
     else:
         for child in node.children:
-            yield from _torch_modules(child)
+            yield from _torch_wrappers(child)
 
 
 def _torch() -> Any:
