@@ -5,7 +5,7 @@ from collections import OrderedDict
 import pytest
 from torch import nn
 
-from initium import Layout, initialize
+from initium import Layout, initialize, ones
 from initium.testing import assert_same_weights, weights
 
 
@@ -96,3 +96,18 @@ def test_renaming_changes_no_scale():
     layer = initialize(nn.MultiheadAttention(64, 4), "torch", seed=0, names=names)
     assert layer.out_proj.weight.abs().max().item() == pytest.approx(64**-0.5, rel=0.01)
     assert layer.in_proj_weight.abs().max().item() == pytest.approx((6 / 256) ** 0.5, rel=0.01)
+
+
+@pytest.mark.parametrize("names", [{"weight": "kernel"}, str.upper], ids=["leaf", "upper"])
+def test_a_renamed_bias_keeps_the_fans_of_its_weight(names):
+    layer = initialize(nn.Linear(4, 500), "torch", seed=0, names=names)
+    assert layer.bias.abs().max().item() == pytest.approx(0.5, rel=0.02)
+
+
+def test_a_renamed_cell_is_still_a_cell():
+    names = {"recurrent": "hh", "n": "new"}
+    cell = initialize(nn.GRUCell(64, 64), "keras", seed=0, names=names, rules={"*.bias": ones()})
+    assert (cell.bias_ih + cell.bias_hh).unique().tolist() == [1]
+    assert cell.weight_ih[128:].abs().max().item() == pytest.approx((6 / 256) ** 0.5, rel=0.01)
+    biases = [name for name in weights(cell, names=names) if name.endswith("bias")]
+    assert biases == ["input.r.bias", "input.z.bias", "input.new.bias", "hh.new.bias"]

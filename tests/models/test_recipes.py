@@ -1,8 +1,12 @@
 """Rules, selection, ties and plans: what is shared by all frameworks, tried on PyTorch."""
 
 import copy
+import cProfile
+import gc
 import html.parser
 import io
+import pickle
+import pstats
 import re
 
 import numpy as np
@@ -363,3 +367,140 @@ def test_a_spectral_norm_cannot_be_zero():
     layer = nn.utils.parametrizations.spectral_norm(nn.Linear(3, 3))
     with pytest.raises(ValueError, match="cannot be zero"):
         initialize(layer, initium.zeros())
+
+
+def own_layer(slots, shape=(4, 3)):
+    layer = type("Own", (nn.Module,), {})()
+    layer.a, layer.w = nn.Linear(2, 2), nn.Parameter(torch.full(shape, 9.0))
+    initium.register_layer(type(layer), {"w": slots()})
+    return layer
+
+
+def test_the_bias_of_a_tied_head_has_the_fans_of_its_weight():
+    tied, apart = (initialize(Net(tied), "torch", seed=0) for tied in (True, False))
+    assert torch.equal(tied.head.bias, apart.head.bias)
+
+
+@pytest.mark.parametrize(("block", "zeroed"), [("a", []), ("b", [2])])
+def test_a_padding_row_stays_zero_when_a_part_is_written(block, zeroed):
+    table = nn.Embedding.from_pretrained(torch.full((4, 2), 9.0), padding_idx=2)
+    layouts = {"weight": Layout("out in", blocks="ab")}
+    initialize(table, constant(1), only=f"{block}.weight", layouts=layouts)
+    assert [at for at, row in enumerate(table.weight) if not row.any()] == zeroed
+
+
+@pytest.mark.parametrize(
+    ("slots", "message"),
+    [
+        (lambda: Slot("embedding", padding=4), "has 4 rows"),
+        (lambda: Slot("embedding", padding="0"), "padding must be an integer"),
+        (lambda: Slot("bias", name=3), "name must be a string"),
+        (lambda: Slot("bias", row=0), "a Slot for each row"),
+        (lambda: (), "a Slot for each row"),
+        (lambda: ("bias", "scale"), "a Slot for each row"),
+        (lambda: [Slot("bias", name=f"b{x}", row=x) for x in (0, 1)], "slots for 2 rows"),
+    ],
+    ids=range(7),
+)
+def test_slots_that_do_not_fit(slots, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        plan(own_layer(slots), "torch")
+
+
+def test_rows_may_be_listed_in_any_order():
+    def rows():
+        return [Slot("scale", name="g", row=1), Slot("offset", name="b", row=0)]
+
+    source = initialize(own_layer(rows, (2, 1)), "torch")
+    assert initium.testing.copy_weights(source, own_layer(rows, (2, 1))).w.tolist() == [[0], [1]]
+
+
+def test_both_biases_of_a_sum_follow_a_layout_and_only():
+    def build():
+        gates = Layout("out", blocks="ifgo")
+        return own_layer(lambda: Slot("lstm_bias", gates, name="input.bias", summed=True), (4,))
+
+    rules = {"recurrent.f.bias": constant(1)}
+    options = {"rules": rules, "layouts": {"input.bias": Layout("out", blocks="igfo")}}
+    assert initialize(build(), "flax", **options).w.tolist() == [0, 0, 1, 0]
+    assert initialize(build(), "flax", only="recurrent", **options).w.tolist() == [0, 0, 1, 0]
+
+
+def test_only_takes_a_slice_with_activations():
+    model = nn.Sequential(nn.Linear(2, 2), nn.ReLU(), nn.Linear(2, 2, bias=False))
+    assert changed(model, "torch", only=model[1:]) == {"2.weight"}
+    for only in (model[1], [model[2], nn.ReLU()]):
+        with pytest.raises(ValueError, match="only holds a ReLU"):
+            initialize(model, "torch", only=only)
+
+
+def test_only_takes_a_submodules_name_literally():
+    model = nn.ModuleDict({name: nn.Linear(2, 2, bias=False) for name in ("a[0]", "a0")})
+    assert changed(model, "torch", only="a[0]") == {"a[0].weight"}
+    assert changed(model, "torch", only=np.array(["a[01]"])) == {"a0.weight"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"only": torch.ones(2, 2)}, "only holds an array"),
+        ({"layouts": {"weight": None}}, "layouts must map"),
+        ({"rules": {"weight": nn.init.kaiming_normal_}}, "which is no array"),
+    ],
+    ids=range(3),
+)
+def test_habits_from_elsewhere_get_an_explanation(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        initialize(nn.Linear(2, 2), "torch", **options)
+
+
+@pytest.mark.parametrize(
+    ("option", "form", "value"),
+    [
+        ("only", "x.{}", None),
+        ("rules", "*.{}.w*", NORMAL),
+        ("layouts", "x.{}.w*", "out in"),
+        ("names", "x.{}", None),
+    ],
+    ids=["only", "rules", "layouts", "names"],
+)
+def test_an_entry_for_each_layer_takes_linear_work(option, form, value, monkeypatch):
+    searched, matching = [], initium._models.patterns.matching
+
+    def counted(pattern, names):  # a regular expression's calls escape the profiler
+        searched.append(len(names) if "*" in pattern else 0)
+        return matching(pattern, names)
+
+    def work(count):
+        model = nn.ModuleDict({"x": nn.ModuleList(nn.Linear(1, 1) for _ in range(count))})
+        given = {form.format(at): f"y{at}" if option == "names" else value for at in range(count)}
+        plan(model, "torch", **{option: given})  # compiles the patterns
+        searched.clear()
+        with cProfile.Profile() as profile:
+            plan(model, "torch", **{option: given})
+        return np.array([pstats.Stats(profile).total_calls, sum(searched)])
+
+    monkeypatch.setattr("initium._models.patterns.matching", counted)
+    assert (work(200) <= 4.5 * work(50)).all()
+
+
+def test_a_plan_knows_its_names_and_a_recipe_pickles():
+    recipe = Recipe("keras", rules={(nn.Linear, "bias"): keep}, dense=NORMAL)
+    found = plan(Net(), pickle.loads(pickle.dumps(recipe)))
+    assert str(found) == str(plan(Net(), recipe))
+    assert "head.weight" in found
+    assert "head" not in found
+
+
+def test_a_plan_spells_the_slices_of_nested_stacks():
+    layer = own_layer(lambda: Slot("scale", "batch batch out", name="{batch}.{batch}.g"), (2, 3, 1))
+    lines = plan(layer, "torch", rules={"1.2.g": keep}).cells()
+    assert [line[0] for line in lines[:3]] == ["0.{0..2}.g", "1.{0..1}.g", "1.2.g"]
+
+
+def test_a_loop_of_equal_models_searches_for_one_holder_each(monkeypatch):
+    searches, referrers = [], gc.get_referrers
+    monkeypatch.setattr(gc, "get_referrers", lambda one: searches.append(1) or referrers(one))
+    with pytest.warns(UserWarning, match="A loop gives the same weights"):
+        models = [initialize(nn.Linear(1, 1), "torch", seed=77) for _ in range(4)]
+    assert len(searches) == len(models) - 1

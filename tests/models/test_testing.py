@@ -4,6 +4,7 @@ import copy
 import hashlib
 import struct
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -101,3 +102,29 @@ def test_a_copy_that_does_not_fit_writes_nothing():
     with pytest.raises(ValueError, match=r'"c\.weight" missing: the source'):
         copy_weights(build(), target)
     assert fingerprint(target) == before
+
+
+@pytest.mark.parametrize("bias", [[1, 2], np.array([1, 2], np.int32)], ids=["list", "int32"])
+def test_a_copy_takes_edited_weights(bias):
+    source = weights(nn.Linear(2, 2))
+    source["bias"] = bias
+    assert copy_weights(source, nn.Linear(2, 2)).bias.tolist() == [1, 2]
+
+
+def test_a_copy_keeps_every_bit_of_a_norm_that_adds_one():
+    class Norm(nn.Module):
+        def __init__(self, value):
+            super().__init__()
+            self.weight = nn.Parameter(torch.full((2,), value, dtype=torch.bfloat16))
+
+    initium.register_layer(Norm, {"weight": "scale_delta"})
+    assert torch.equal(copy_weights(Norm(0.001), Norm(5)).weight, Norm(0.001).weight)
+    edited = weights(Norm(0.001))
+    edited["weight"][:] = 3
+    assert copy_weights(edited, Norm(5)).weight.tolist() == [2, 2]
+
+
+def test_a_copy_refuses_a_spectral_norm():
+    target = nn.utils.parametrizations.spectral_norm(nn.Linear(2, 2))
+    with pytest.raises(ValueError, match="Copy first"):
+        copy_weights(nn.Linear(2, 2), target)

@@ -26,7 +26,7 @@ class Entry:
         ties: The same array under its other names.
         addend: The bias that is added into this one.
         placed: False while its name lacks a number that only the whole model could give.
-        origin: Its name before `names=`, if that was given.
+        original: What it was before `names=`, if that was given.
     """
 
     name: str
@@ -40,7 +40,12 @@ class Entry:
     ties: tuple["Entry", ...] = ()
     addend: "Entry | None" = None
     placed: bool = True
-    origin: str = ""
+    original: Parameter | None = None
+
+    @property
+    def row_axis(self) -> int:
+        """The first axis that scanning did not add."""
+        return min(set(range(len(self.shape) + 1)) - set(self.stored.stack_axes))
 
     def parameter(self) -> Parameter:
         layout = _whole_layout(self.layout, self.role, self.shape, self.stored.stack_axes)
@@ -60,7 +65,11 @@ def entries_of(root: Node, prefix: str) -> list[Entry]:
             own = node.slots.get(key, _UNKNOWN)
             slots, base = inherited.get(key, (own, name))
             paths = tuple([route + held for route in routes for held in stored.keys or (key,)])
-            for slot in slots if isinstance(slots, tuple) else (slots,):
+            slots = slots if isinstance(slots, tuple) else (slots,)
+            if slots[0].row is not None and stored.shape[:1] != (len(slots),):
+                problem = f"has shape {stored.shape}, but slots for {len(slots)} rows."
+                stored.obstacle = stored.obstacle or problem
+            for slot in slots:
                 full = base + slot.name if slot.name else name + (getattr(own, "name", "") or key)
                 shape = stored.shape if slot.row is None else stored.shape[1:]
                 entry = Entry(full, slot.role, shape, slot.layout, layers, stored, slot, paths)

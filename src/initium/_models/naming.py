@@ -3,7 +3,6 @@
 Names decide values, so these rules are part of the stream.
 """
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -98,11 +97,13 @@ class Renamer:
                 f"function of a name; got {names!r}."
             )
         self.unused, self._rename = dict.fromkeys(names), self._substitute
-        self._keys: dict[str, list[tuple[list[str], str, str]]] = {}  # by their first component
-        for old, new in names.items():
-            if new.split(".").count("*") > old.split(".").count("*"):
+        self._keys: dict[tuple[str, ...], tuple[Any, str, str]] = {}  # with their ranks
+        for at, (old, new) in enumerate(names.items()):
+            words = tuple(old.split("."))
+            if new.split(".").count("*") > words.count("*"):
                 raise ValueError(f'names has more "*" in "{new}" than in its key "{old}".')
-            self._keys.setdefault(old.split(".")[0], []).append((old.split("."), old, new))
+            self._keys[words] = (-len(words), words[0] == "*", at), old, new
+        self._stars = {tuple(word == "*" for word in words) for words in self._keys}
 
     def __call__(self, name: str) -> str:
         new = self._rename(name)
@@ -124,16 +125,16 @@ class Renamer:
     def _substitute(self, name: str) -> str:
         rest, done = name.split("."), []
         while rest:
-            fitting = [
-                key
-                for key in itertools.chain(self._keys.get(rest[0], ()), self._keys.get("*", ()))
-                if len(key[0]) <= len(rest)
-                and all(word in ("*", mine) for word, mine in zip(key[0], rest, strict=False))
-            ]
+            spellings = (
+                tuple("*" if star else word for star, word in zip(stars, rest, strict=False))
+                for stars in self._stars
+            )
+            fitting = [self._keys[words] for words in spellings if words in self._keys]
             if not fitting:
                 done.append(rest.pop(0))
                 continue
-            words, old, new = max(fitting, key=lambda key: len(key[0]))
+            _, old, new = min(fitting)
+            words = old.split(".")
             self.unused.pop(old, None)
             starred = (mine for word, mine in zip(words, rest, strict=False) if word == "*")
             done += [next(starred) if word == "*" else word for word in new.split(".")]

@@ -55,6 +55,7 @@ class Parameter:
         layers: The framework's layers that hold it, from the model down to its own.
         model: Every parameter of the model, by name.
         origin: The name of its stored array before `names=`.
+        label: Its gate or block before `names=`, if it is one.
     """
 
     name: str
@@ -64,6 +65,7 @@ class Parameter:
     layers: tuple[Any, ...] = field(default=(), repr=False, compare=False)
     model: Mapping[str, "Parameter"] = field(default_factory=dict, repr=False, compare=False)
     origin: str = field(default="", repr=False, compare=False)
+    label: str | None = field(default=None, repr=False, compare=False)
 
     def noted(self, survey: Callable[[Any], T]) -> T:
         """`survey(self.model)`, which runs once however many parameters ask."""
@@ -75,9 +77,8 @@ class Parameter:
     @property
     def weight(self) -> "Parameter | None":
         """For a bias, the weight that it belongs to."""
-        if self.role not in BIASES or not self.name.endswith("bias"):
-            return None
-        return self.model.get(self.name.removesuffix("bias") + "weight")
+        find = getattr(self.model, "weight_of", None)
+        return find(self.name) if find and self.role in BIASES else None
 
     @property
     def fan_in(self) -> float | None:

@@ -14,6 +14,7 @@ from initium._models.reading import Layouts, open_reader, read
 from initium._models.recipe import Recipe, RecipeLike, Rules
 from initium._spec import keys
 from initium._spec.describe import Description, describe
+from initium._spec.geometry import Part
 from initium._spec.initializer import Initializer
 from initium._tables import Table
 
@@ -40,6 +41,9 @@ class Plan(Table):
     def __getitem__(self, name: str) -> Row:
         return self._row(self._model.numbers[name])
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._model.numbers
+
     def __iter__(self) -> Iterator[Row]:
         return map(self._row, range(len(self)))
 
@@ -53,10 +57,9 @@ class Plan(Table):
             if not entry.paths and set(inits) <= {None, writes.ZEROS}:
                 continue  # nothing is added to the cell's only bias
             count, parts = len(whole.geometry.blocks), whole.geometry.parts
-            outcome = list(zip(inits, sources, strict=True)).__getitem__
+            outcomes = list(zip(inits, sources, strict=True))
             for block in range(count):
-                for _, group in itertools.groupby(range(block, len(numbers), count), outcome):
-                    run = list(group)
+                for run in _alike(range(block, len(numbers), count), outcomes, parts):
                     name = keys.part_name(whole.name, parts[run[0]]._replace(slices=())) or ""
                     for low, high in zip(parts[run[0]].slices, parts[run[-1]].slices, strict=True):
                         span = str(low) if low == high else f"{{{low}..{high}}}"
@@ -110,6 +113,14 @@ def plan(
     decisions = decide(chosen, found, only)
     writes.check(decisions)
     return Plan(found, decisions)
+
+
+def _alike(slices: range, outcomes: list[Any], parts: list[Part]) -> list[list[int]]:
+    """Runs of slices that a span on each axis spells: all of them, or some along the last axis."""
+    if len({outcomes[at] for at in slices}) == 1:
+        return [list(slices)]
+    runs = itertools.groupby(slices, lambda at: (outcomes[at], parts[at].slices[:-1]))
+    return [list(run) for _, run in runs]
 
 
 def _described(init: Initializer, whole: Parameter, part: int) -> Description:

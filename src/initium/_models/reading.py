@@ -39,30 +39,32 @@ def read(
         raise TypeError(f'prefix must be a name such as "blocks.3", got {prefix!r}.')
     prefix = (prefix or "").strip().strip(".")
     entries = entries_of(reader.root, prefix)
+    if layouts is not None:
+        faults.report(_lay_out(entries, layouts))
     addends = {entry: addend_of(entry) for entry in entries if entry.slot.summed}
     for entry, addend in addends.items():
         entry.addend = addend
-    if layouts is not None:
-        faults.report(_lay_out(entries, layouts))
     if names is not None:
         faults.report(_rename([*entries, *addends.values()], Renamer(names)))
     kept = untied(entries)
-    return Model([*kept, *(entry.addend for entry in kept if entry.addend)], prefix)
+    return Model([*kept, *(entry.addend for entry in kept if entry.addend)], prefix, reader.root)
 
 
 def _lay_out(entries: list[Entry], layouts: Any) -> Iterator[str]:
     """Override layouts. A bias takes on the blocks of its weight, and a tied array one layout."""
-    if not isinstance(layouts, Mapping) or not all(isinstance(key, str) for key in layouts):
+    if not isinstance(layouts, Mapping) or not all(
+        isinstance(key, str) and layout is not None for key, layout in layouts.items()
+    ):
         raise TypeError(
             'layouts must map patterns to layouts, as in {"*.qkv.weight": '
             f'Layout("out in", blocks="q k v")}}; got {layouts!r}.'
         )
-    by_name = {entry.name: entry for entry in entries}
-    by_path = {path: entry for entry in entries for path in entry.paths}
+    by_name = patterns.Index({entry.name: entry for entry in entries})
+    by_path = patterns.Index({path: entry for entry in entries for path in entry.paths})
     given: dict[Any, Layout | None] = {}
     for pattern, layout in layouts.items():
-        found = [by_name[name] for name in patterns.matching(pattern, by_name)]
-        found = found or [by_path[path] for path in patterns.matching(pattern, by_path)]
+        found = [by_name[name] for name in by_name.matching(pattern)]
+        found = found or [by_path[path] for path in by_path.matching(pattern)]
         if not found:
             yield patterns.unmatched("The layout for", pattern, by_name)
         with faults.naming(pattern):
@@ -81,9 +83,10 @@ def _lay_out(entries: list[Entry], layouts: Any) -> Iterator[str]:
 def _rename(entries: list[Entry], rename: Renamer) -> Iterator[str]:
     known = [entry.name for entry in entries]
     for entry in entries:
-        old = entry.origin = entry.name
+        old = entry.name
         with faults.naming(old):
-            geometry = None if entry.stored.obstacle else entry.parameter().geometry
+            entry.original = None if entry.stored.obstacle else entry.parameter()
+            geometry = entry.original and entry.original.geometry
             if geometry and geometry.labelled:
                 parts = [part._replace(slices=()) for part in geometry.parts]
                 each = [keys.part_name(old, part) or old for part in parts[: len(geometry.blocks)]]

@@ -1,6 +1,8 @@
 """Which logical weights a rule's key, or an entry of `only=`, stands for."""
 
 import functools
+import glob
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,7 +11,7 @@ from initium._models.entries import Entry
 from initium._models.model import Array, Model
 from initium._spec import keys
 
-_Index = dict[str, list[int]]
+_Index = patterns.Index[list[int]]
 PARAMETERS, STATISTICS, BUFFERS, _STORED = range(4)  # the tiers of names
 
 
@@ -57,30 +59,37 @@ class Selector:
     def only(self, only: Any) -> tuple[set[int], Iterator[str]]:
         """The weights that `only=` selects, and its faults."""
         only = getattr(only, "missing_keys", only)
-        if isinstance(only, str) or id(only) in self._layers or not isinstance(only, Iterable):
-            only = [only]
+        single = isinstance(only, str) or id(only) in self._layers or _is_array(only)
+        items = list(only) if isinstance(only, Iterable) and not single else [only]
         chosen, tied, missed = set[int](), dict[int, str](), []
-        for item in only:
-            if isinstance(item, str):
-                match = self.pattern(item, BUFFERS) or self.pattern(f"{item}.*", BUFFERS)
-            elif isinstance(item, type):
-                match = self.where(functools.partial(inside, (item,)))
-            else:
-                match = self._layers.get(id(item), Match(set(), {}))
+        for item in items:
+            match = self._item(item)
             chosen |= match.numbers
             tied |= match.tied
             missed += [] if match else [item]
+        if chosen and missed:  # a run of layers may hold activations
+            own = {id(node.layer) for node in self.model.nodes()}
+            missed = [item for item in missed if id(item) not in own]
+        for pair in self.model.sums():  # a sum is written whole
+            chosen.update(pair if chosen.intersection(pair) else ())
+        unmatched = (self._unmatched(item) for item in missed)
+        return chosen, itertools.chain(unmatched, self.through_ties("only", tied, chosen))
 
-        def faults() -> Iterator[str]:
-            for item in missed:
-                if isinstance(item, str):
-                    yield patterns.unmatched("In only,", item, self.model)
-                else:
-                    kind = getattr(item, "__name__", f"a {type(item).__name__}")
-                    yield f"only holds {kind}, which is no layer with parameters in this model."
-            yield from self.through_ties("only", tied, chosen)
+    def _item(self, item: Any) -> Match:
+        if isinstance(item, str):  # parameters, a submodule of that very name, or submodules
+            forms = dict.fromkeys([item, f"{glob.escape(item)}.*", f"{item}.*"])
+            return next(filter(None, (self.pattern(x, BUFFERS) for x in forms)), Match(set(), {}))
+        if isinstance(item, type):
+            return self.where(functools.partial(inside, (item,)))
+        return self._layers.get(id(item), Match(set(), {}))
 
-        return chosen, faults()
+    def _unmatched(self, item: Any) -> str:
+        if isinstance(item, str):
+            return patterns.unmatched("In only,", item, self.model)
+        if _is_array(item):
+            return 'only holds an array. Give its name, as in only="head.weight", or its layer.'
+        kind = getattr(item, "__name__", f"a {type(item).__name__}")
+        return f"only holds {kind}, which is no layer with parameters in this model."
 
     def through_ties(self, subject: str, tied: dict[int, str], reached: set[int]) -> Iterator[str]:
         for number, other in tied.items():
@@ -93,14 +102,14 @@ class Selector:
 
     def _search(self, pattern: str, own: _Index, tied: _Index) -> Match:
         return Match(
-            {number for name in patterns.matching(pattern, own) for number in own[name]},
-            {number: name for name in patterns.matching(pattern, tied) for number in tied[name]},
+            {number for name in own.matching(pattern) for number in own[name]},
+            {number: name for name in tied.matching(pattern) for number in tied[name]},
         )
 
     @functools.cached_property
     def _indices(self) -> list[tuple[_Index, _Index]]:
         """For each tier, the own names and the tied."""
-        indices: list[tuple[_Index, _Index]] = [({}, {}) for _ in range(_STORED + 1)]
+        indices = [(_Index(), _Index()) for _ in range(_STORED + 1)]
         for array in self.model.arrays:
             entry, _, numbers = array
             own, tied = indices[_tier(entry)]
@@ -135,6 +144,14 @@ class Selector:
                     match = found.setdefault(id(layer), Match(set(), {}))
                     match.tied.update(dict.fromkeys(numbers, tie.name))
         return found
+
+
+def _is_array(item: Any) -> bool:
+    """An array of names counts as a list."""
+    return (
+        hasattr(item, "__dlpack__")
+        and getattr(getattr(item, "dtype", None), "kind", "f") not in "OU"
+    )
 
 
 def _tier(entry: Entry) -> int:

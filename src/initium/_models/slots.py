@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
 from initium._models.parameter import ROLES, WEIGHTS, Role
-from initium._spec import arguments
+from initium._spec import arguments, keys
 from initium._spec.initializer import Initializer, check_initializer
 from initium._spec.layout import LayoutLike, as_layout
 
@@ -44,6 +44,11 @@ class Slot:
             raise ValueError(f'A {role} weight needs a layout, as in Slot("{role}", "out in").')
         if self.init is not None and check_initializer(self.init) and role:
             raise ValueError(f'The role "{role}" leaves no use for init=. Give one or the other.')
+        if self.name is not None:
+            keys.check_name(self.name)
+        for field in ("padding", "row"):
+            if (value := getattr(self, field)) is not None:
+                vars(self)[field] = arguments.integer(field, value, least=None)
         vars(self).update(role=role, layout=as_layout(self.layout))
 
 
@@ -87,6 +92,19 @@ def _checked(slots: Any) -> Slots:
         raise TypeError(
             f'slots must map attributes to slots or roles, as in {{"weight": "scale"}}: {slots!r}.'
         )
-    return {
-        key: slot if isinstance(slot, Slot | tuple) else Slot(slot) for key, slot in slots.items()
-    }
+    return {key: _slot(key, slot) for key, slot in slots.items()}
+
+
+def _slot(key: str, given: Any) -> Slot | tuple[Slot, ...]:
+    if not isinstance(given, tuple | list):
+        slot = given if isinstance(given, Slot) else Slot(given)
+        if slot.row is None:
+            return slot
+        given = (slot,)
+    by_row = {getattr(slot, "row", None): slot for slot in given}
+    if len(given) < 2 or set(by_row) != set(range(len(given))):
+        raise ValueError(
+            f'"{key}" takes a Slot, a role, or a Slot for each row with row=0, row=1 and so on; '
+            f"got {given!r}."
+        )
+    return tuple(by_row[row] for row in range(len(given)))

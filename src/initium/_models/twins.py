@@ -32,9 +32,10 @@ def check(model: Any, layer_type: type, seed: int, names: frozenset[str]) -> Non
             f"This {type(model).__name__} would get the same weights as another part of its model, "
             f"which has the same seed and the same names. {_FIX}"
         )
-    if looped := [x.model for x in twins if x.stack == stack and _collected(x.model(), parents)]:
+    looped = (twin.model for twin in reversed(twins) if twin.stack == stack)
+    if (last := next(looped, None)) and _collected(last(), parents):
         gc.collect()
-        if any(twin() is not None for twin in looped):
+        if last() is not None:
             message = f"A loop gives the same weights to more than one {type(model).__name__}."
             warnings.warn(f"{message} {_FIX}", stacklevel=4)
 
@@ -44,6 +45,7 @@ def check(model: Any, layer_type: type, seed: int, names: frozenset[str]) -> Non
         if not calls:
             _CALLS.pop((layer_type, seed), None)
 
+    calls.pop(number, None)  # so that they stay in the order of their calls
     call = _Call(weakref.ref(model, forget), names, stack)
     _CALLS.setdefault((layer_type, seed), {})[number] = call
 

@@ -81,10 +81,12 @@ def _steps(decision: Decision) -> Iterator[Step]:
     init = whole(inits)
     for region in [None] if all(inits) else _regions(parameter.geometry, inits):
         yield Step(init, parameter.layout, parameter.name, region)
-    if entry.slot.padding is not None and all(inits):
-        yield Step(
-            ZEROS, region=(*[slice(None)] * len(entry.stored.stack_axes), entry.slot.padding)
-        )
+        if entry.slot.padding is not None:
+            axis = entry.row_axis
+            cuts = region or (slice(None),) * (axis + 1)
+            rows = range(parameter.shape[axis])
+            if (row := rows[entry.slot.padding]) in rows[cuts[axis]]:
+                yield Step(ZEROS, region=(*cuts[:axis], row, *cuts[axis + 1 :]))
 
 
 def _regions(geometry: Geometry, wanted: Sequence[Any]) -> list[tuple[slice, ...]]:

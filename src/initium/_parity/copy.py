@@ -7,9 +7,10 @@ import numpy as np
 
 from initium._models import faults, logical
 from initium._models.convert import rounded
-from initium._models.decisions import Decision, obstacle
+from initium._models.logical import Values
 from initium._models.model import Model
 from initium._models.naming import Names
+from initium._models.obstacles import obstacle
 from initium._models.readers import Stored
 from initium._models.reading import Layouts, open_reader, read
 from initium._models.writes import ZEROS, Step, Write
@@ -40,7 +41,8 @@ def copy_weights(
     >>> torch.equal(copy_weights(a, torch.nn.Linear(4, 2)).weight, a.weight)
     True
     """
-    values = Weights(as_weights(source))
+    given = as_weights(source)
+    values = Weights({name: _inexact(array) for name, array in given.items()})
     reader = open_reader(target, inputs=inputs, variables=variables)
     model = read(reader, prefix, names, layouts)
     seconds = redundant_biases(model)
@@ -51,8 +53,10 @@ def copy_weights(
     for entry, parameter, _ in compared(model):
         if entry.paths:
             with faults.naming(entry.name):
-                stored = logical.join(parameter, values)
-                stored = added(stored, -1) if shifted(entry) else stored
+                parts = {name: values[name] for name in parameter.part_names}
+                if shifted(entry):
+                    parts = {name: _delta(x, given.deltas.get(name)) for name, x in parts.items()}
+                stored = logical.join(parameter, parts)
                 stored = rounded(stored, dtypes.resolve(entry.stored.dtype))
             arrays.setdefault(entry.stored, []).append(stored)
     steps = {
@@ -67,6 +71,17 @@ def copy_weights(
     return reader.finish()
 
 
+def _inexact(array: Any) -> Values:
+    """A caller may have put anything into the dict."""
+    values = np.asarray(array)
+    return values.astype(np.float64) if values.dtype.kind in "biu" else values
+
+
+def _delta(scale: Values, held: Values | None) -> Values:
+    """The w of 1 + w: the one that the source held, unless the scale was changed since."""
+    return held if held is not None and np.array_equal(added(held, 1), scale) else added(scale, -1)
+
+
 def _default(entry: Any) -> Any:
     """The values of an abstract array that is no logical weight."""
     return ZEROS if entry.role == "count" else entry.stored.rebuilt()
@@ -74,9 +89,12 @@ def _default(entry: Any) -> Any:
 
 def _misfits(values: Weights, model: Model, spare: set[str]) -> Iterator[str]:
     arrays = compared(model)
-    for array in arrays:
-        if problem := obstacle(Decision(array, [ZEROS], [])):
-            yield f'"{array.entry.name}" {problem}'
+    for entry, _, _ in arrays:
+        stored = entry.stored
+        if stored.normalized and not stored.obstacle:
+            yield f'"{entry.name}" is divided by its own norm. Copy first, and add the norm after.'
+        elif problem := obstacle(entry, [ZEROS]):
+            yield f'"{entry.name}" {problem}'
             return
     for entry in {array.entry for array in model.arrays} - {array.entry for array in arrays}:
         if entry.stored.abstract and not _default(entry):

@@ -1,6 +1,6 @@
 """`weights` and `fingerprint`: a model's values, in a form that no framework shapes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from hashlib import blake2b
 from typing import Any
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from _initium_backends import numpy_dtype
 from initium._models import faults, logical
-from initium._models.entries import partner
 from initium._models.logical import Values
 from initium._models.model import Array, Model
 from initium._models.naming import Names
@@ -18,6 +17,8 @@ from initium._spec import dtypes
 
 class Weights(dict[str, Values]):
     """NumPy copies of a model's logical weights, by name."""
+
+    deltas: Mapping[str, Values] = {}  # each w that appears as 1 + w, which has fewer of its bits
 
     def __repr__(self) -> str:
         values = sum(array.size for array in self.values())
@@ -45,14 +46,19 @@ def weights(
     """
     found = read(open_reader(model, inputs=inputs, variables=variables), prefix, names, layouts)
     faults.report(_unreadable(found))
-    result = Weights()
+    result, deltas = Weights(), dict[str, Values]()
     for entry, parameter, _ in compared(found):
         if entry.paths:
             stored = entry.stored.read()
             stored = stored if entry.slot.row is None else stored[entry.slot.row]
         else:  # it is already in the sum
             stored = np.zeros(entry.shape, numpy_dtype(dtypes.resolve(entry.stored.dtype).name))
-        result |= logical.split(parameter, added(stored, 1) if shifted(entry) else stored)
+        parts = logical.split(parameter, stored)
+        if shifted(entry):
+            deltas |= parts
+            parts = {name: added(delta, 1) for name, delta in parts.items()}
+        result |= parts
+    result.deltas = deltas
     for first, second in redundant_biases(found).items():
         result[first] = added(result[first], result.pop(second))
     return result
@@ -92,11 +98,9 @@ def shifted(entry: Any) -> bool:
 def redundant_biases(model: Model) -> dict[str, str]:
     """Each cell's biases that only ever appear as a sum. A GRU's reset gate stands between two."""
     return {
-        first: second
-        for entry, parameter, _ in model.arrays
-        if entry.role == "recurrent_bias"
-        for second, part in zip(parameter.part_names, parameter.geometry.parts, strict=True)
-        if part.weight.label != "n" and (first := partner(second, "recurrent", "input")) in model
+        model.names[first]: name
+        for number, name in enumerate(model.names)
+        if (first := model.first_bias(number)) is not None and model.weight(number).label != "n"
     }
 
 

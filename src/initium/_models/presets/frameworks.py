@@ -83,8 +83,7 @@ def _sizes(parameter: Parameter) -> Weight:
 
 
 def _gates(parameter: Parameter) -> int:
-    label = _sizes(parameter).label or "?"
-    return next((len(gates) for gates in ("ifgo", "rzn") if label in tuple(gates)), 1)
+    return next((len(gates) for gates in ("ifgo", "rzn") if parameter.label in tuple(gates)), 1)
 
 
 def _torch_weight(parameter: Parameter) -> Initializer:
