@@ -40,3 +40,8 @@ def test_examples(script, capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", [str(script)])
     runpy.run_path(str(script), run_name="__main__")
     assert capsys.readouterr().out
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    tool = runpy.run_path(str(ROOT / "tools" / "write_reference.py"))
+    assert tool["PAGE"].read_text("utf-8") == tool["page"](), "Run tools/write_reference.py."

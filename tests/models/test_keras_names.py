@@ -181,3 +181,12 @@ def test_a_layer_of_your_own():
     rules = dict.fromkeys(["rows.0", "rows.1.a", "loose", "variable_1"], initium.constant(3))
     initium.initialize(layer, "keras", rules=rules)
     assert [weight.max() for weight in layer.get_weights()] == [1, 3, 3, 3, 3, 1]
+
+
+def test_only_tells_keras_names_from_logical_ones():
+    first, second = keras.layers.Dense(5, name="dense_1"), keras.layers.Dense(7, name="dense_9")
+    model = keras.Sequential([keras.Input((3,)), first, second])
+    with pytest.raises(ValueError, match="Pass the layer itself"):
+        initium.initialize(model, initium.ones(), only="dense_1")
+    initium.initialize(model, initium.ones(), only="dense_9")
+    assert [bool((layer.get_weights()[0] == 1).all()) for layer in (first, second)] == [False, True]

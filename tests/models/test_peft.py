@@ -72,3 +72,26 @@ def test_a_merged_adapter_is_refused_since_it_could_not_be_unmerged():
     model.merge_adapter()
     with pytest.raises(ValueError, match=r"lora_.* has no initializer"):
         initium.initialize(model, "llama", seed=1, only="*.lora_*")
+
+
+def test_a_rule_for_a_type_of_layer_leaves_the_adapter_a_no_op():
+    rules = {torch.nn.Linear: initium.he_normal()}
+    model, plain = adapted("llama"), build("llama")
+    initium.initialize(model, "llama", rules=rules, seed=0)
+    assert_equal(logits(model), logits(initium.initialize(plain, "llama", rules=rules, seed=0)))
+
+
+def test_the_name_of_a_saved_module_means_its_trained_copy():
+    model = adapted("resnet")
+    before = model.classifier.original_module[1].weight.clone()
+    initium.initialize(model, initium.zeros(), only="classifier.dense_0.*")
+    assert not model.classifier.modules_to_save.default[1].weight.any()
+    assert torch.equal(model.classifier.original_module[1].weight, before)
+
+
+def test_a_saved_head_that_was_tied_starts_as_the_embedding():
+    config = peft.LoraConfig(r=4, **CASES["gpt2"], modules_to_save=["lm_head"])
+    with pytest.warns(UserWarning, match="tie"):
+        model = peft.get_peft_model(build("gpt2"), config).eval()
+    initium.initialize(model, "llama", seed=0)
+    assert_equal(logits(model), logits(initium.initialize(build("gpt2"), "llama", seed=0)))

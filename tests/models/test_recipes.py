@@ -504,3 +504,23 @@ def test_a_loop_of_equal_models_searches_for_one_holder_each(monkeypatch):
     with pytest.warns(UserWarning, match="A loop gives the same weights"):
         models = [initialize(nn.Linear(1, 1), "torch", seed=77) for _ in range(4)]
     assert len(searches) == len(models) - 1
+
+
+def test_a_loop_that_repeats_its_prefix_is_stopped():
+    first, second, _ = (model := Net()).blocks
+    initialize(first, "torch", seed=0, prefix="blocks.i")
+    with pytest.raises(ValueError, match="same weights as another part"):
+        initialize(second, "torch", seed=0, prefix="blocks.i")
+    assert not torch.equal(model.blocks[0].out.weight, second.out.weight)
+
+
+def test_a_tied_table_keeps_the_padding_row_of_either_layer():
+    model = nn.ModuleDict({"a": nn.Embedding(4, 2), "b": nn.Embedding(4, 2, padding_idx=0)})
+    model.b.weight = model.a.weight
+    assert initialize(model, initium.ones()).a.weight[:, 0].tolist() == [0, 1, 1, 1]
+
+
+def test_only_takes_a_slice_among_other_layers():
+    model = Net()
+    written = changed(model, "torch", only=[model.blocks[-1:], model.head])
+    assert {key.rsplit(".", 2)[0] for key in written} == {"blocks.2", "head"}

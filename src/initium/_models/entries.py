@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from initium._models.naming import child_names, join
@@ -101,6 +101,8 @@ def untied(entries: list[Entry]) -> list[Entry]:
         first = group[0] if len(group) == 1 else min(group, key=_precedence)
         if len(group) > 1:
             first.ties = tuple(entry for entry in group if entry.name != first.name)
+            if padded := next((x for x in (first, *group) if x.slot.padding is not None), None):
+                first.slot = replace(first.slot, padding=padded.slot.padding)
             first.paths = sum((entry.paths for entry in group if entry.name == first.name), ())
         kept.append(first)
     return kept

@@ -131,7 +131,7 @@ def _run(
     )
     identity = _seeds.identity(seed, reader.backend)
     holds_weights = "variables" not in reader.takes
-    if prefix is None and drawn and identity is not None and holds_weights:
+    if prefix != "" and drawn and identity is not None and holds_weights:
         twins.check(reader.model, reader.layer_type, identity, drawn)
     steps = writes.writes(decisions, seed, reader.backend if identity is None else None)
     with contextlib.closing(_with_bar(steps) if progress else (x for x in steps)) as shown:

@@ -48,7 +48,8 @@ def _match(key: Any, choice: Choice, selector: Selector) -> Match:
     def in_layer(entry: Entry) -> bool:
         if globs or choice is keep or entry.role in WEIGHTS:
             return inside(kinds, entry)
-        own = bool(entry.layers) and isinstance(entry.layers[-1], kinds)
+        adapter = entry.role in ("lora_random", "lora_zero")
+        own = not adapter and bool(entry.layers) and isinstance(entry.layers[-1], kinds)
         return own and entry.name.rpartition(".")[2] == "weight"
 
     match = Match(set(), {})

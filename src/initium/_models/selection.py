@@ -78,9 +78,19 @@ class Selector:
     def _item(self, item: Any) -> Match:
         if isinstance(item, str):  # parameters, a submodule of that very name, or submodules
             forms = dict.fromkeys([item, f"{glob.escape(item)}.*", f"{item}.*"])
-            return next(filter(None, (self.pattern(x, BUFFERS) for x in forms)), Match(set(), {}))
+            match = next(filter(None, (self.pattern(x, BUFFERS) for x in forms)), Match(set(), {}))
+            called = self._by_own_name.get(item)
+            if match and called and not match.numbers & called.numbers:
+                raise ValueError(
+                    f'In only, "{item}" is the logical name of one layer, and the framework\'s name '
+                    f'for another. Pass the layer itself, or "{item}.*" for the logical name.'
+                )
+            return match or called or match
         if isinstance(item, type):
             return self.where(functools.partial(inside, (item,)))
+        if id(item) not in self._layers and callable(item) and isinstance(item, Iterable):
+            entries = map(self._item, item)  # it is a slice of a list of layers
+            return functools.reduce(Match.__or__, entries, Match(set(), {}))
         return self._layers.get(id(item), Match(set(), {}))
 
     def _unmatched(self, item: Any) -> str:
@@ -131,6 +141,16 @@ class Selector:
             if geometry.labelled and keys.BLOCK not in array.parameter.name:
                 unlabelled = part._replace(weight=part.weight._replace(label=None))
                 yield number, keys.part_name(array.parameter.name, unlabelled) or ""
+
+    @functools.cached_property
+    def _by_own_name(self) -> dict[str, Match]:
+        """The layers whose `name` is not in the path, as Keras's `dense_7` is not."""
+        return {
+            name: self._layers[id(node.layer)]
+            for node in self.model.nodes()
+            if node.name is None and id(node.layer) in self._layers
+            if isinstance(name := getattr(node.layer, "name", None), str)
+        }
 
     @functools.cached_property
     def _layers(self) -> dict[int, Match]:

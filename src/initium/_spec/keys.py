@@ -15,6 +15,7 @@ def check_name(name: Any) -> str:
         raise TypeError(f'name must be a string such as "fc.weight", got {name!r}.')
     if not name:
         raise ValueError('name must not be empty; use one such as "fc.weight".')
+    name.encode()  # a lone surrogate raises here, before anything is written
     return name
 
 

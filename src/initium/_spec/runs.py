@@ -56,7 +56,7 @@ def _axis_runs(geometry: Geometry, axis: int, kept: range, by_group: bool) -> li
     if axis in geometry.part_axes:
         later = math.prod(geometry.shape[other] for other in geometry.part_axes if other > axis)
         parts = later * len(geometry.blocks)
-        return [Run(range(i, i + 1), i * parts, _ZERO, _ZERO) for i in range(size)]
+        return [Run(range(i, i + 1), i * parts, _ZERO, _ZERO) for i in kept]
 
     peers = geometry.axes(role)
     unit = math.prod(geometry.shape[other] for other in peers if other > axis)

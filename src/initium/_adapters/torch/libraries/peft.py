@@ -1,5 +1,6 @@
 """The adapters of PEFT, which add nothing to the names of what they wrap, and start as no-ops."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,6 @@ _WRAPPED: dict[str, Any] = {
     "base_model": (PeftModel, PeftMixedModel),
     "model": BaseTuner,
     "base_layer": BaseTunerLayer,
-    "original_module": ModulesToSaveWrapper,
 }
 _RANDOM, _ZERO = Slot("lora_random", "out in ..."), Slot("lora_zero", "out in ...")
 _FACTORS = {
@@ -41,6 +41,15 @@ class Peft(Library):
             for adapter, config in by_adapter.items()
             if str(getattr(config, "init_lora_weights", "")).lower().startswith(_CARVED)
         }
+        wrappers = [one for one in model.modules() if isinstance(one, ModulesToSaveWrapper)]
+        held = model.named_parameters(remove_duplicate=False) if wrappers else ()
+        uses = Counter(id(tensor) for _, tensor in held)
+        self._leaders = {wrapper: _leader(wrapper, uses) for wrapper in wrappers}
+        self._unnamed = {  # the steps from each wrapper to its leader
+            id(step)
+            for wrapper, leader in self._leaders.items()
+            for step in (leader, leader is not wrapper.original_module and wrapper.modules_to_save)
+        }
 
     def slots(self, module: Any) -> Slots | None:
         """Only plain LoRA has roles. A recipe's dense weights would make any other do something."""
@@ -55,19 +64,26 @@ class Peft(Library):
         return slots
 
     def name(self, parent: Any, key: str) -> str | None:
-        return "" if isinstance(parent, _WRAPPED.get(key, ())) else None
+        wrapped = isinstance(parent, _WRAPPED.get(key, ()))
+        return "" if wrapped or id(parent._modules.get(key)) in self._unnamed else None
 
     def finish(self, model: Any, written: Sequence[Any]) -> None:
-        """The trained copy of a module in `modules_to_save` starts equal to its original."""
+        """A module in `modules_to_save` and its copies start equal."""
         fresh = set(map(id, written))
-        for wrapper in model.modules():
-            if isinstance(wrapper, ModulesToSaveWrapper):
-                originals = wrapper.original_module.state_dict(keep_vars=True)
-                for copy in wrapper.modules_to_save.values():
-                    for key, tensor in copy.state_dict(keep_vars=True).items():
-                        if fresh.issuperset((id(tensor), id(originals[key]))):
-                            with torch.no_grad():
-                                tensor.copy_(originals[key])
+        for wrapper, leader in self._leaders.items():
+            values = leader.state_dict(keep_vars=True)
+            for other in (wrapper.original_module, *wrapper.modules_to_save.values()):
+                for key, tensor in other.state_dict(keep_vars=True).items():
+                    if fresh.issuperset((id(tensor), id(values[key]))):
+                        with torch.no_grad():
+                            tensor.copy_(values[key])
+
+
+def _leader(wrapper: Any, uses: Counter[int]) -> Any:
+    """The version that has the module's name: the trained copy, unless the original is tied."""
+    original = wrapper.original_module
+    tied = any(uses[id(tensor)] > 1 for tensor in original.parameters())
+    return original if tied else next(iter(wrapper.modules_to_save.values()), original)
 
 
 LIBRARY = Peft
