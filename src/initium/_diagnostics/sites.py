@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from initium._models.entries import Entry, entries_of
-from initium._models.naming import _roles, child_names, join
+from initium._models.naming import child_names, join, roles_of
 from initium._models.readers import Node
 from initium._spec.keys import BATCH
 
@@ -63,7 +63,7 @@ def without_values(entries: Iterable[Entry]) -> Iterator[str]:
 
 def _sites(node: Node, name: str) -> Iterator[Site]:
     name = join(name, *[BATCH] * node.stacked)
-    whole = _roles(node) is not None and callable(node.layer)
+    whole = roles_of(node) is not None and callable(node.layer)
     if whole or node.arrays.keys() & node.slots.keys():
         own = node if whole else Node(node.layer, arrays=node.arrays, slots=node.slots)
         entries = entries_of(own, "")

@@ -61,14 +61,14 @@ def _paths(node: Node) -> Iterator[str]:
         yield from (join(child.key if child.name != "" else "", path) for path in _paths(child))
 
 
-def _roles(node: Node) -> set[str | None] | None:
+def roles_of(node: Node) -> set[str | None] | None:
     """The roles in a single layer, through any wrappers; None for a block of layers."""
     groups = [slot if isinstance(slot, tuple) else (slot,) for slot in node.slots.values()]
     roles: set[str | None] = {slot.role for group in groups for slot in group}
     for child in node.children:
         if all(join(child.key, path) in node.slots for path in _paths(child)):
             continue
-        inner = _roles(child)
+        inner = roles_of(child)
         factor = inner and inner <= {"lora_random", "lora_zero"}
         if inner is None or not (factor or child.name in ("", "forward", "backward")):
             return None
@@ -77,7 +77,7 @@ def _roles(node: Node) -> set[str | None] | None:
 
 
 def _kind(node: Node) -> str:
-    roles = _roles(node) or set()
+    roles = roles_of(node) or set()
     return next((kind for role, kind in _KINDS.items() if role in roles), "block")
 
 
