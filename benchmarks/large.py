@@ -1,9 +1,10 @@
 """Llamas from the meta device: whole on this CPU, and one rank's share of a very large one."""
 
-import resource
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
@@ -36,6 +37,11 @@ def timed(function, model):
     return time.perf_counter() - start
 
 
+def resident(field):
+    """Linux's count in bytes. `getrusage` would report the peak of the parent process."""
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def measured(function, ranks):
     """In this process: the time, the size of the rank's shards, and its peak memory beyond them."""
     model = on_meta(HUGE if ranks > 1 else SMALL)
@@ -47,9 +53,9 @@ def measured(function, ranks):
         mesh = torch.distributed.init_device_mesh("cpu", (ranks,))
         for part in (*model.model.layers, model):
             fully_shard(part, mesh=mesh)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    before = resident("VmRSS")
     seconds = timed(function, model)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
+    peak = resident("VmHWM") - before
     held = sum(getattr(one, "_local_tensor", one).nbytes for one in model.parameters())
     return seconds, held, peak - held
 

@@ -143,6 +143,7 @@ def done(function):
     return lambda: jax.block_until_ready(function())
 
 
+MODELS = {"ResNet-50": resnet50, "transformer": transformer}
 FRAMEWORKS = {
     "PyTorch": (in_torch, "`reset_parameters`"),
     "Keras": (in_keras, "its initializers"),
@@ -160,7 +161,7 @@ def compare(label, layers, framework, budget=0.6):
 
 def main() -> None:
     timing.heading("Whole models, warm")
-    for label, layers in (("ResNet-50", resnet50), ("transformer", transformer)):
+    for label, layers in MODELS.items():
         for framework in FRAMEWORKS:
             compare(label, layers(), framework)
     timing.heading("Many dense layers of 16 × 16")
@@ -168,11 +169,13 @@ def main() -> None:
         for count in (1_000, 10_000):
             compare(f"{count:,} layers", [("dense", 16, 16)] * count, framework, budget=0)
 
-    timing.heading("Whole models, cold: the first call in a new process, PyTorch")
-    for name in ("resnet50", "transformer"):
-        setup = f"import models; calls = models.in_torch(list(models.{name}()))"
-        ours, theirs = (timing.cold(setup, f"calls[{which}]()", runs=1) for which in (0, 1))
-        timing.row(name, ours, {FRAMEWORKS["PyTorch"][1]: theirs})
+    timing.heading("Whole models, cold: the first call in a new process")
+    for label, layers in MODELS.items():
+        for framework in ("PyTorch", "linen"):
+            build, peer = FRAMEWORKS[framework]
+            setup = f"import models as m; calls = m.{build.__name__}(list(m.{layers.__name__}()))"
+            ours, theirs = (timing.cold(setup, f"calls[{which}]()", runs=1) for which in (0, 1))
+            timing.row(f"{label}, {framework}", ours, {peer: theirs})
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 MODULES = ("initium", "initium.presets", "initium.testing", "initium.diagnostics", "initium.layers")
 HEAD = """# API reference
 
-This page is built from the docstrings by `tools/write_reference.py`. The drop-ins have the signatures of
-the modules that they replace: see [PyTorch](torch.md), [JAX](jax.md) and [Keras](keras.md).
+This page is built from the docstrings by `tools/write_reference.py`. The drop-ins have the
+signatures of the modules that they replace: see [PyTorch](torch.md), [JAX](jax.md) and
+[Keras](keras.md).
 """
 
 

@@ -103,6 +103,10 @@ class Torch(Backend):
         bits = tensor.view(self.dtype(_INTEGERS.get(tensor.itemsize, name))).numpy()
         return np.asarray(bits).view(numpy_dtype(name))
 
+    def is_plain(self, array: Any) -> bool:
+        """Whether it is a contiguous tensor to which `inspect` has no objection."""
+        return not _obstacle(array) and array.is_contiguous() and _has_memory(array)
+
     def inspect(self, array: Any) -> Target:
         if reason := _obstacle(array):
             raise ValueError(f"array {reason}")

@@ -1,6 +1,7 @@
 """`initialize` and `initialized`: a whole model in one call."""
 
 import contextlib
+import gc
 import math
 import sys
 from collections.abc import Iterator
@@ -22,7 +23,20 @@ M = TypeVar("M")
 _PATIENCE = 2  # seconds before a progress bar appears
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """A call makes many small objects, which would set off passes over a framework's whole heap."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 @backends.as_written
+@_without_collection()
 def initialize(
     model: M,
     recipe: RecipeLike,
@@ -73,6 +87,7 @@ def initialize(
 
 
 @backends.as_written
+@_without_collection()
 def initialized(
     model: Any,
     recipe: RecipeLike,

@@ -103,7 +103,10 @@ class Parameter:
     @property
     def part_names(self) -> list[str]:
         """The name of each logical weight that the array holds, in stored order."""
-        return [keys.part_name(self.name, part) or self.name for part in self.geometry.parts]
+        geometry = self.geometry
+        if geometry.layout.blocks is None and "{" not in self.name:
+            return [self.name] * len(geometry.parts)
+        return [keys.part_name(self.name, part) or self.name for part in geometry.parts]
 
 
 @functools.lru_cache(maxsize=1024)

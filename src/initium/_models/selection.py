@@ -82,8 +82,8 @@ class Selector:
             called = self._by_own_name.get(item)
             if match and called and not match.numbers & called.numbers:
                 raise ValueError(
-                    f'In only, "{item}" is the logical name of one layer, and the framework\'s name '
-                    f'for another. Pass the layer itself, or "{item}.*" for the logical name.'
+                    f'In only, "{item}" is the logical name of one layer, and the framework\'s '
+                    f'name for another. Pass the layer itself, or "{item}.*" for the logical one.'
                 )
             return match or called or match
         if isinstance(item, type):

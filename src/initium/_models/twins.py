@@ -37,7 +37,7 @@ def check(model: Any, layer_type: type, seed: int, names: frozenset[str]) -> Non
         gc.collect()
         if last() is not None:
             message = f"A loop gives the same weights to more than one {type(model).__name__}."
-            warnings.warn(f"{message} {_FIX}", stacklevel=4)
+            warnings.warn(f"{message} {_FIX}", stacklevel=5)
 
     def forget(_: Any) -> None:
         calls = _CALLS.get((layer_type, seed), {})

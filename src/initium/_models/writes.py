@@ -54,7 +54,7 @@ def check(decisions: Sequence[Decision]) -> None:
 def whole(inits: Sequence[Initializer | None]) -> Initializer:
     """One initializer for an array. What it gives a part that is kept is never written."""
     other = inits[0] or next(filter(None, inits))
-    return mixed([init or other for init in inits])
+    return other if len(inits) == 1 else mixed([init or other for init in inits])
 
 
 def writes(decisions: Sequence[Decision], seed: Any, tracer: Backend | None) -> list[Write]:

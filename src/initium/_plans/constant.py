@@ -1,5 +1,6 @@
 """The plan of `constant`: a copy, rounded once on the host."""
 
+import ctypes
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from initium._spec.region import Region
 
 _SHARE = 2**19  # the fewest elements that a thread copies
 _CAST = 2**16  # the most that are rounded at once
+_PACKED = 2**12  # the most that are kept ready to be copied
 _CARRIERS = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}  # pass any bits through `point`
 
 
@@ -47,6 +49,9 @@ class ConstantPlan(Plan):
             self._value = _rounded(self._value, self.dtype)
 
     def write(self, memory: Memory, keys: Sequence[int], threads: int) -> None:
+        if self.size <= _PACKED and memory.strides == self._packed[0]:  # as most biases are
+            ctypes.memmove(memory.address, self._packed[1], len(self._packed[1]))
+            return
         value = np.asarray(np.squeeze(self._value, self.region.dropped))
         target = memory.view(self.shape, self._bits)
         if self.size <= _CAST:
@@ -81,6 +86,13 @@ class ConstantPlan(Plan):
         value = _rounded(self._value, self.dtype) if self._large else self._value
         narrow = self.dtype.kind == "float" and self.dtype.itemsize < 4
         return xp.asarray(np.array(value, np.float32 if narrow else None), device=device)
+
+    @functools.cached_property
+    def _packed(self) -> tuple[tuple[int, ...], bytes]:
+        """The strides and the bytes of the region as a contiguous array."""
+        values = np.empty(self.shape, self._value.dtype)
+        values[...] = np.squeeze(self._value, self.region.dropped)
+        return values.strides, values.tobytes()
 
     @functools.cached_property
     def _bits(self) -> np.dtype[Any]:

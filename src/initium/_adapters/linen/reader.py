@@ -77,7 +77,7 @@ class LinenReader(JaxReader):
                 f"The result lacks {len(dropped)} of the arrays in variables, such as "
                 f'"{"/".join(dropped[0])}", since the module does not make them for these inputs. '
                 "Merge them into the result if you need them, or take them out of variables.",
-                stacklevel=3,
+                stacklevel=4,
             )
         return self._structure.unflatten(values[number] for number in range(len(values)))
 

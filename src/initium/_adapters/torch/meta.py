@@ -34,6 +34,8 @@ def in_use(parameter: Any, holders: Sequence[Any]) -> str | None:
 
 def empty(like: Any, device: Any, dtype: Any) -> Any:
     with torch.inference_mode(like.is_inference()):
+        if like.is_contiguous() and not is_dtensor(like):  # on meta, empty_like runs in Python
+            return torch.empty(like.shape, device=device, dtype=dtype)
         return torch.empty_like(like.detach(), device=device, dtype=dtype)
 
 

@@ -114,6 +114,8 @@ def _packed(tensor: Any) -> str | None:
 
 def _unfit(tensor: Any) -> str | None:
     """What `fill` would object to."""
+    if BACKEND.is_plain(tensor):  # much quicker to tell
+        return None
     if not torch.nn.parameter.is_lazy(tensor) and tensor.is_inference():
         with torch.inference_mode():
             return _objection(tensor)

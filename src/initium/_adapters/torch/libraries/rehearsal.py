@@ -81,7 +81,7 @@ class Rehearsal:
         if tensor is not None and not nn.parameter.is_lazy(tensor):
             blank = torch.empty(tensor.shape, dtype=tensor.dtype, device="meta")
             made = blank.as_subclass(_StandIn)
-            made = nn.Parameter(made, False) if isinstance(tensor, nn.Parameter) else made
+            made._is_param = isinstance(tensor, nn.Parameter)  # the private mark of `nn.Parameter`
             made.note, made.rehearsal = Note(), self
             return made
         return None

@@ -59,15 +59,27 @@ class Transformers(Rehearsed):
 
     def finish(self, model: Any, written: Sequence[Any]) -> None:
         """Keep `init_weights` away from what was written, and let it do the rest."""
-        fresh = set(map(id, written))
-        for module in self._layers:
-            tensors = [*module.parameters(recurse=False), *module.buffers(recurse=False)]
-            for tensor in tensors:
+        fresh, done = set(map(id, written)), dict[int, bool]()
+
+        def parameters_marked(module: Any) -> bool:
+            if id(module) not in done:
+                own = _present(own_tensors(module)[0])
+                below = map(parameters_marked, module.children())
+                done[id(module)] = all(map(_marked, own)) and all(below)
+            return done[id(module)]
+
+        for module in self._layers:  # children first
+            parameters, buffers = map(_present, own_tensors(module))
+            for tensor in (*parameters, *buffers):
                 if id(tensor) in fresh:
                     _mark(tensor)
             # A layer's initialization also reaches into its children, and not always by `init`.
-            if all(map(_marked, [*tensors, *module.parameters()])):
+            if all(map(_marked, buffers)) and parameters_marked(module):
                 _mark(module)
+
+
+def _present(tensors: Any) -> list[Any]:
+    return [tensor for tensor in tensors.values() if tensor is not None]
 
 
 def _is_ours(kind: type) -> bool:
