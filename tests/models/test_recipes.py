@@ -498,12 +498,12 @@ def test_a_plan_spells_the_slices_of_nested_stacks():
     assert [line[0] for line in lines[:3]] == ["0.{0..2}.g", "1.{0..1}.g", "1.2.g"]
 
 
-def test_a_loop_of_equal_models_searches_for_one_holder_each(monkeypatch):
+def test_a_loop_of_equal_models_searches_once(monkeypatch):
     searches, referrers = [], gc.get_referrers
     monkeypatch.setattr(gc, "get_referrers", lambda one: searches.append(1) or referrers(one))
     with pytest.warns(UserWarning, match="A loop gives the same weights"):
         models = [initialize(nn.Linear(1, 1), "torch", seed=77) for _ in range(4)]
-    assert len(searches) == len(models) - 1
+    assert (len(models), len(searches)) == (4, 1)
 
 
 def test_a_loop_that_repeats_its_prefix_is_stopped():

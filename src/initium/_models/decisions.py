@@ -1,5 +1,6 @@
 """A recipe applied to a model: what each logical weight gets, or one error for all faults."""
 
+import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -31,24 +32,7 @@ def decide(recipe: Recipe, model: Model, only: Any = None) -> list[Decision]:
     chosen, only_faults = (None, iter(())) if only is None else selector.only(only)
     ruled, rule_faults = apply_rules(recipe, selector)
     partly_abstract = any(entry.stored.abstract for entry, _, _ in model.arrays)
-
-    def option_of(number: int) -> Option | None:
-        entry = model.holders[number].entry
-        if number in ruled:
-            return ruled[number]
-        if entry.slot.init:
-            return recipe.roles.get(None) or Option(entry.slot.init, "layer")
-        if entry.role is None and entry.stored.buffer:
-            # Beside abstract arrays a real buffer holds values. Else it may be from `to_empty`.
-            fresh = entry.stored.abstract or not (partly_abstract or None in recipe.roles)
-            return _rebuilt(entry) if fresh else _BUFFER
-        option = recipe.roles.get(entry.role)
-        first = model.first_bias(number)
-        if not option or first is None or not (leader := option_of(first)):
-            return option
-        if first in ruled or leader.level > option.level:  # what overrides one bias means the sum
-            return _ZERO if _applied(leader.choice, model, first) else leader
-        return option
+    option_of = functools.partial(_option, recipe, model, ruled, partly_abstract)
 
     decisions, problems = [], []
     for array in model.arrays:
@@ -71,6 +55,29 @@ def decide(recipe: Recipe, model: Model, only: Any = None) -> list[Decision]:
         decisions.append(decision)
     faults.report(itertools.chain(only_faults, rule_faults, problems))
     return decisions
+
+
+def _option(
+    recipe: Recipe, model: Model, ruled: dict[int, Option], partly_abstract: bool, number: int
+) -> Option | None:
+    entry = model.holders[number].entry
+    if number in ruled:
+        return ruled[number]
+    if entry.slot.init:
+        return recipe.roles.get(None) or Option(entry.slot.init, "layer")
+    if entry.role is None and entry.stored.buffer:
+        # Beside abstract arrays a real buffer holds values. Else it may be from `to_empty`.
+        fresh = entry.stored.abstract or not (partly_abstract or None in recipe.roles)
+        return _rebuilt(entry) if fresh else _BUFFER
+    option = recipe.roles.get(entry.role)
+    first = model.first_bias(number)
+    if not option or first is None:
+        return option
+    if not (leader := _option(recipe, model, ruled, partly_abstract, first)):
+        return option
+    if first in ruled or leader.level > option.level:  # what overrides one bias means the sum
+        return _ZERO if _applied(leader.choice, model, first) else leader
+    return option
 
 
 def _rebuilt(entry: Entry) -> Option:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from initium._models.naming import child_names, join
 from initium._models.parameter import Parameter, Role, changed
@@ -52,43 +52,51 @@ class Entry:
         return Parameter(self.name, self.role, self.shape, layout, self.layers)
 
 
+class _Place(NamedTuple):
+    """Where a layer is in the model. Names and routes end with a dot, or are empty."""
+
+    name: str
+    routes: set[str]  # the framework's own paths
+    layers: tuple[Any, ...]
+    inherited: _Inherited
+    placed: bool
+
+
 def entries_of(root: Node, prefix: str) -> list[Entry]:
     """Every array under every name, in the order of the tree."""
-    found: list[Entry] = []
-
-    def visit(
-        node: Node, name: str, routes: set[str], layers: Any, inherited: _Inherited, placed: bool
-    ) -> None:
-        name += f"{BATCH}." * node.stacked
-        layers = (*layers, node.layer)
-        for key, stored in node.arrays.items():
-            own = node.slots.get(key, _UNKNOWN)
-            slots, base = inherited.get(key, (own, name))
-            paths = tuple([route + held for route in routes for held in stored.keys or (key,)])
-            slots = slots if isinstance(slots, tuple) else (slots,)
-            if slots[0].row is not None and stored.shape[:1] != (len(slots),):
-                problem = f"has shape {stored.shape}, but slots for {len(slots)} rows."
-                stored.obstacle = stored.obstacle or problem
-            for slot in slots:
-                full = base + slot.name if slot.name else name + (getattr(own, "name", "") or key)
-                shape = stored.shape if slot.row is None else stored.shape[1:]
-                entry = Entry(full, slot.role, shape, slot.layout, layers, stored, slot, paths)
-                entry.placed = placed
-                found.append(entry)
-        if not node.children:
-            return
-        reaching = {key: (slots, name) for key, slots in node.slots.items()} | dict(inherited)
-        for child, word in zip(node.children, child_names(node.children), strict=True):
-            step = f"{child.key}." if child.key else ""
-            skip = "" if word == "" else step
-            below = {key[len(skip) :]: x for key, x in reaching.items() if key.startswith(skip)}
-            inner = name + (f"{word}." if word else skip)
-            onward = {route + step for route in routes} | (routes if child.optional else set())
-            visit(child, inner, onward, layers, below, placed and word is not None)
-
-    start = f"{prefix}." if prefix else ""
-    visit(root, start, {start}, (), {}, True)
+    start, found = f"{prefix}." if prefix else "", list[Entry]()
+    _visit(root, _Place(start, {start}, (), {}, True), found)
     return found
+
+
+def _visit(node: Node, place: _Place, found: list[Entry]) -> None:
+    name, routes, layers, inherited, placed = place
+    name += f"{BATCH}." * node.stacked
+    layers = (*layers, node.layer)
+    for key, stored in node.arrays.items():
+        own = node.slots.get(key, _UNKNOWN)
+        slots, base = inherited.get(key, (own, name))
+        paths = tuple([route + held for route in routes for held in stored.keys or (key,)])
+        slots = slots if isinstance(slots, tuple) else (slots,)
+        if slots[0].row is not None and stored.shape[:1] != (len(slots),):
+            problem = f"has shape {stored.shape}, but slots for {len(slots)} rows."
+            stored.obstacle = stored.obstacle or problem
+        for slot in slots:
+            full = base + slot.name if slot.name else name + (getattr(own, "name", "") or key)
+            shape = stored.shape if slot.row is None else stored.shape[1:]
+            entry = Entry(full, slot.role, shape, slot.layout, layers, stored, slot, paths)
+            entry.placed = placed
+            found.append(entry)
+    if not node.children:
+        return
+    reaching = {key: (slots, name) for key, slots in node.slots.items()} | dict(inherited)
+    for child, word in zip(node.children, child_names(node.children), strict=True):
+        step = f"{child.key}." if child.key else ""
+        skip = "" if word == "" else step
+        below = {key[len(skip) :]: x for key, x in reaching.items() if key.startswith(skip)}
+        inner = name + (f"{word}." if word else skip)
+        onward = {route + step for route in routes} | (routes if child.optional else set())
+        _visit(child, _Place(inner, onward, layers, below, placed and word is not None), found)
 
 
 def untied(entries: list[Entry]) -> list[Entry]:

@@ -16,6 +16,7 @@ class _Call(NamedTuple):
 
 _Parents = dict[int, set[int]]  # by identity
 _CALLS: dict[tuple[type, int], dict[int, _Call]] = {}
+_WHOLE: set[tuple[type, int]] = set()  # calls that pass whole models: one search each is enough
 _FIX = (
     'Pass the whole model, or give each part its name, as in prefix="blocks.3". '
     'If they are meant to be equal, pass prefix="".'
@@ -26,18 +27,8 @@ def check(model: Any, layer_type: type, seed: int, names: frozenset[str]) -> Non
     """`names` are those of the weights that `seed` is about to decide."""
     calls, stack, number = _CALLS.setdefault((layer_type, seed), {}), _stack(), id(model)
     twins = [call for key, call in calls.copy().items() if key != number and call.names & names]
-    parents = _parents(layer_type) if twins else {}
-    if any(_in_one_model(number, id(twin.model()), parents) for twin in twins):
-        raise ValueError(
-            f"This {type(model).__name__} would get the same weights as another part of its model, "
-            f"which has the same seed and the same names. {_FIX}"
-        )
-    looped = (twin.model for twin in reversed(twins) if twin.stack == stack)
-    if (last := next(looped, None)) and _collected(last(), parents):
-        gc.collect()
-        if last() is not None:
-            message = f"A loop gives the same weights to more than one {type(model).__name__}."
-            warnings.warn(f"{message} {_FIX}", stacklevel=5)
+    if twins and (type(model), stack) not in _WHOLE:
+        _examine(model, layer_type, stack, twins)
 
     def forget(_: Any) -> None:
         calls = _CALLS.get((layer_type, seed), {})
@@ -48,6 +39,23 @@ def check(model: Any, layer_type: type, seed: int, names: frozenset[str]) -> Non
     calls.pop(number, None)  # so that they stay in the order of their calls
     call = _Call(weakref.ref(model, forget), names, stack)
     _CALLS.setdefault((layer_type, seed), {})[number] = call
+
+
+def _examine(model: Any, layer_type: type, stack: int, twins: list[_Call]) -> None:
+    parents = _parents(layer_type)
+    if any(_in_one_model(id(model), id(twin.model()), parents) for twin in twins):
+        raise ValueError(
+            f"This {type(model).__name__} would get the same weights as another part of its model, "
+            f"which has the same seed and the same names. {_FIX}"
+        )
+    last = next((twin.model for twin in reversed(twins) if twin.stack == stack), None)
+    if last and id(model) not in parents:
+        _WHOLE.add((type(model), stack))
+    if last and _collected(last(), parents):
+        gc.collect()
+        if last() is not None:
+            message = f"A loop gives the same weights to more than one {type(model).__name__}."
+            warnings.warn(f"{message} {_FIX}", stacklevel=6)
 
 
 def _stack() -> int:

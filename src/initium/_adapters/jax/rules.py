@@ -120,4 +120,5 @@ def _cut_complex_normal(xp: Any, draw: Draws, *, std: float) -> Any:
 
 
 def _turned(xp: Any, draw: Draws, modulus: Any) -> Any:
-    return modulus * xp.exp(1j * draw.uniform(0, 2 * math.pi))
+    angle = draw.uniform(0, 2 * math.pi)  # NumPy's complex `exp` is several times slower
+    return modulus * xp.cos(angle) + 1j * (modulus * xp.sin(angle))

@@ -60,22 +60,21 @@ class Transformers(Rehearsed):
     def finish(self, model: Any, written: Sequence[Any]) -> None:
         """Keep `init_weights` away from what was written, and let it do the rest."""
         fresh, done = set(map(id, written)), dict[int, bool]()
-
-        def parameters_marked(module: Any) -> bool:
-            if id(module) not in done:
-                own = _present(own_tensors(module)[0])
-                below = map(parameters_marked, module.children())
-                done[id(module)] = all(map(_marked, own)) and all(below)
-            return done[id(module)]
-
         for module in self._layers:  # children first
             parameters, buffers = map(_present, own_tensors(module))
             for tensor in (*parameters, *buffers):
                 if id(tensor) in fresh:
                     _mark(tensor)
             # A layer's initialization also reaches into its children, and not always by `init`.
-            if all(map(_marked, buffers)) and parameters_marked(module):
+            if all(map(_marked, buffers)) and _all_marked(module, done):
                 _mark(module)
+
+
+def _all_marked(module: Any, known: dict[int, bool]) -> bool:
+    if id(module) not in known:
+        own = all(map(_marked, _present(own_tensors(module)[0])))
+        known[id(module)] = own and all(_all_marked(child, known) for child in module.children())
+    return known[id(module)]
 
 
 def _present(tensors: Any) -> list[Any]:
