@@ -161,7 +161,7 @@ def test_a_scanned_stack_equals_its_unrolled_form():
 
     class Scanned(nnx.Module):
         def __init__(self, rngs):
-            self.layers = nnx.vmap(Block)(rngs.fork(split=3))
+            self.layers = nnx.vmap(Block)(rngs.split(3))
             self.head = nnx.Linear(8, 2, rngs=rngs)
 
     scanned, unrolled = Scanned(nnx.Rngs(0)), stack(block(), block(), block())

@@ -27,8 +27,6 @@ def check(model: Any, layer_type: type, seed: int, names: frozenset[str]) -> Non
     """`names` are those of the weights that `seed` is about to decide."""
     calls, stack, number = _CALLS.setdefault((layer_type, seed), {}), _stack(), id(model)
     twins = [call for key, call in calls.copy().items() if key != number and call.names & names]
-    if twins and (type(model), stack) not in _WHOLE:
-        _examine(model, layer_type, stack, twins)
 
     def forget(_: Any) -> None:
         calls = _CALLS.get((layer_type, seed), {})
@@ -36,21 +34,23 @@ def check(model: Any, layer_type: type, seed: int, names: frozenset[str]) -> Non
         if not calls:
             _CALLS.pop((layer_type, seed), None)
 
-    calls.pop(number, None)  # so that they stay in the order of their calls
     call = _Call(weakref.ref(model, forget), names, stack)
+    if twins and (type(model), stack) not in _WHOLE:
+        _examine(model, layer_type, call, twins)
+    calls.pop(number, None)  # so that they stay in the order of their calls
     _CALLS.setdefault((layer_type, seed), {})[number] = call
 
 
-def _examine(model: Any, layer_type: type, stack: int, twins: list[_Call]) -> None:
+def _examine(model: Any, layer_type: type, call: _Call, twins: list[_Call]) -> None:
     parents = _parents(layer_type)
     if any(_in_one_model(id(model), id(twin.model()), parents) for twin in twins):
         raise ValueError(
             f"This {type(model).__name__} would get the same weights as another part of its model, "
             f"which has the same seed and the same names. {_FIX}"
         )
-    last = next((twin.model for twin in reversed(twins) if twin.stack == stack), None)
+    last = next((twin.model for twin in reversed(twins) if twin[1:] == call[1:]), None)
     if last and id(model) not in parents:
-        _WHOLE.add((type(model), stack))
+        _WHOLE.add((type(model), call.stack))
     if last and _collected(last(), parents):
         gc.collect()
         if last() is not None:

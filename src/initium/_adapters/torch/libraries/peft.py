@@ -65,7 +65,8 @@ class Peft(Library):
 
     def name(self, parent: Any, key: str) -> str | None:
         wrapped = isinstance(parent, _WRAPPED.get(key, ()))
-        return "" if wrapped or id(parent._modules.get(key)) in self._unnamed else None
+        leads = self._unnamed and id(getattr(parent, key, None)) in self._unnamed
+        return "" if wrapped or leads else None
 
     def finish(self, model: Any, written: Sequence[Any]) -> None:
         """A module in `modules_to_save` and its copies start equal."""
