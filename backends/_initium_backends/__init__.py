@@ -1,9 +1,11 @@
 """How initium reaches each framework: namespace, memory, devices and keys, but no formula."""
 
+import contextlib
 import functools
 import importlib
 import importlib.util
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from _initium_backends import variables
@@ -24,6 +26,7 @@ __all__ = [
     "find",
     "inspect",
     "key_of",
+    "naming_extras",
     "numpy_dtype",
     "owner",
 ]
@@ -97,6 +100,17 @@ def key_of(seed: Any, target: Backend) -> Any:
     return None
 
 
+@contextlib.contextmanager
+def naming_extras() -> Iterator[None]:
+    """Say what to install, if an import misses a framework."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name and error.name in (*FRAMEWORKS, "keras"):
+            raise _missing(error.name) from error
+        raise
+
+
 @functools.cache
 def _named(text: str) -> Backend:
     name = text.strip().lower()
@@ -104,11 +118,7 @@ def _named(text: str) -> Backend:
     if name not in FRAMEWORKS:
         raise _unknown(text)
     if importlib.util.find_spec(name) is None:
-        raise ModuleNotFoundError(
-            f'backend "{name}" needs {name}, which is not installed. It comes with the extra '
-            f'"initium[{name}]".',
-            name=name,
-        )
+        raise _missing(name)
     backend: Backend = importlib.import_module(f"{__name__}.{name}").BACKEND
     return backend
 
@@ -124,6 +134,11 @@ def _over(xp: Any) -> Backend:
         backend: Backend = importlib.import_module(f"{__name__}.cupy").BACKEND
         return backend
     return Backend(xp)
+
+
+def _missing(name: str) -> ModuleNotFoundError:
+    advice = f'{name} is not installed. It comes with the extra "initium[{name}]".'
+    return ModuleNotFoundError(advice, name=name)
 
 
 def _unknown(backend: Any) -> ValueError:

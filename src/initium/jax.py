@@ -1,6 +1,9 @@
 """A drop-in for `jax.nn.initializers`: `from initium import jax as initializers`."""
 
-from jax.nn.initializers import Initializer
+from _initium_backends import naming_extras
+
+with naming_extras():
+    from jax.nn.initializers import Initializer
 
 from initium._adapters.jax.basic import (
     bridge,

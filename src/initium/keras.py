@@ -3,7 +3,10 @@
 Importing it also registers its classes, which Keras needs before it loads a model that uses them.
 """
 
-from keras.initializers import STFT, Initializer, serialize
+from _initium_backends import naming_extras
+
+with naming_extras():
+    from keras.initializers import STFT, Initializer, serialize
 
 from initium._adapters.keras.basic import Orthogonal, RandomNormal, RandomUniform, TruncatedNormal
 from initium._adapters.keras.bridge import Bridge

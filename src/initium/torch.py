@@ -12,8 +12,11 @@ True
 
 from typing import Any
 
-import torch
-from torch.nn.init import calculate_gain
+from _initium_backends import naming_extras
+
+with naming_extras():
+    import torch
+    from torch.nn.init import calculate_gain
 
 from initium._adapters.torch.basic import constant_, normal_, ones_, trunc_normal_, uniform_, zeros_
 from initium._adapters.torch.bridge import bridge
