@@ -85,10 +85,6 @@ def copysign(a: Any, b: Any) -> Any:
     return tf.where((b < 0) | (1 / b < 0), -tf.abs(a), tf.abs(a))
 
 
-def triu(x: Any) -> Any:
-    return tf.linalg.band_part(x, 0, -1)
-
-
 def vecdot(a: Any, b: Any) -> Any:
     return tf.reduce_sum(a * b, axis=-1)
 
