@@ -1,5 +1,7 @@
 """`calibrate` in PyTorch, checked by running the layers by hand."""
 
+import copy
+
 import pytest
 import torch
 from torch import nn
@@ -38,6 +40,13 @@ def test_a_deep_model_takes_two_passes_and_keeps_its_biases():
 def test_low_precision():
     model = chain(8).bfloat16()
     assert calibrate(model, X.bfloat16()).ok
+    assert variances(model, X.bfloat16()) == pytest.approx([1] * 8, abs=0.02)
+
+
+def test_a_tolerance_finer_than_the_dtype_keeps_the_nearest_factors():
+    model = chain(8).bfloat16()
+    report = calibrate(model, X.bfloat16(), tolerance=1e-6)
+    assert "it needs more passes" in {row.problem for row in report}
     assert variances(model, X.bfloat16()) == pytest.approx([1] * 8, abs=0.02)
 
 
@@ -92,6 +101,13 @@ def test_weight_norm():
     assert variances(model) == pytest.approx([1, 1], abs=1e-3)
 
 
+def test_spectral_norm_is_not_touched():
+    model = chain(2)
+    before = copy.deepcopy(parametrizations.spectral_norm(model[0]).state_dict())
+    assert calibrate(model, X).unconverged == ["dense_0"]
+    torch.testing.assert_close(model[0].state_dict(), before, rtol=0, atol=0)
+
+
 def test_only():
     model = chain(3)
     before = model[0].weight.clone()
@@ -114,9 +130,16 @@ def test_errors(options, message):
         calibrate(chain(1), X, **options)
 
 
-def test_an_error_in_the_model_leaves_it_as_it_was():
-    model = chain(2).append(nn.Linear(5, 5))
-    before = model[0].weight.clone()
-    with pytest.raises(RuntimeError, match="shapes"):
+@pytest.mark.parametrize("good_passes", [0, 1])
+def test_an_error_in_the_model_leaves_it_as_it_was(good_passes):
+    model, runs = chain(2), iter(range(good_passes))
+    before = copy.deepcopy(model.state_dict())
+
+    def fail(*_):
+        if next(runs, None) is None:
+            raise KeyboardInterrupt
+
+    model[2].register_forward_hook(fail)
+    with pytest.raises(KeyboardInterrupt):
         calibrate(model, X)
-    assert torch.equal(model[0].weight, before)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)

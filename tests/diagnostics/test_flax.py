@@ -19,8 +19,8 @@ class NnxImages(nnx.Module):
     def __init__(self, rngs):
         self.conv = nnx.Conv(3, 8, (3, 3), padding="VALID", rngs=rngs)
         self.norm, self.drop = nnx.BatchNorm(8, rngs=rngs), nnx.Dropout(0.5, rngs=rngs)
-        self.up, self.mid = nnx.Linear(8, 16, rngs=rngs), nnx.Linear(16, 16, rngs=rngs)
-        self.head = nnx.Linear(16, 4, rngs=rngs)
+        self.up, self.mid = nnx.Linear(8, 8, rngs=rngs), nnx.Linear(8, 8, rngs=rngs)
+        self.head = nnx.Linear(8, 8, rngs=rngs)
 
     def __call__(self, x):
         x = self.drop(nnx.relu(self.norm(self.conv(x)))).mean((1, 2))
@@ -29,7 +29,7 @@ class NnxImages(nnx.Module):
 
 class NnxTokens(nnx.Module):
     def __init__(self, rngs):
-        self.embed, self.head = nnx.Embed(20, 8, rngs=rngs), nnx.Linear(8, 4, rngs=rngs)
+        self.embed, self.head = nnx.Embed(20, 8, rngs=rngs), nnx.Linear(8, 8, rngs=rngs)
         self.attention = nnx.MultiHeadAttention(2, 8, dropout_rate=0.5, decode=False, rngs=rngs)
         self.memory = nnx.RNN(nnx.OptimizedLSTMCell(8, 8, rngs=rngs))
 
@@ -44,8 +44,8 @@ class LinenImages(linen.Module):
         x = linen.Conv(8, (3, 3), padding="VALID", name="conv")(x)
         x = linen.relu(linen.BatchNorm(name="norm")(x, use_running_average=True))
         x = linen.Dropout(0.5, deterministic=False)(x).mean((1, 2))
-        x = linen.Dense(16, name="mid")(linen.relu(linen.Dense(16, name="up")(x)))
-        return linen.Dense(4, name="head")(jnp.tanh(x))
+        x = linen.Dense(8, name="mid")(linen.relu(linen.Dense(8, name="up")(x)))
+        return linen.Dense(8, name="head")(jnp.tanh(x))
 
 
 class LinenTokens(linen.Module):
@@ -53,12 +53,18 @@ class LinenTokens(linen.Module):
     def __call__(self, tokens):
         x = linen.Embed(20, 8, name="embed")(tokens)
         x += linen.MultiHeadAttention(2, dropout_rate=0.5, deterministic=False, name="attention")(x)
-        return linen.Dense(4, name="head")(linen.RNN(linen.LSTMCell(8), name="memory")(x))
+        return linen.Dense(8, name="head")(linen.RNN(linen.LSTMCell(8), name="memory")(x))
+
+
+def built(build):
+    """Without Flax's own draws, which are slow to compile."""
+    model = nnx.eval_shape(lambda: build(nnx.Rngs(0)))
+    return initium.initialize(model, RECIPE, seed=0, prefix="")
 
 
 @pytest.mark.parametrize(("kind", "build"), [("images", NnxImages), ("tokens", NnxTokens)])
 def test_nnx_gives_the_figures_of_pytorch(kind, build):
-    assert_like_torch(kind, initium.initialize(build(nnx.Rngs(0)), RECIPE, seed=0, prefix=""))
+    assert_like_torch(kind, built(build))
 
 
 @pytest.mark.parametrize(("kind", "build"), [("images", LinenImages), ("tokens", LinenTokens)])
@@ -70,7 +76,7 @@ def test_linen_gives_the_figures_of_pytorch(kind, build):
 
 
 def test_nnx_is_left_as_it_was():
-    model = NnxImages(nnx.Rngs(0))
+    model = built(NnxImages)
     structure, state = nnx.split(model)
     before = jax.tree.leaves(state)
     signal(model, IMAGES)
@@ -136,7 +142,8 @@ def test_a_scanned_stack_is_a_layer_for_each_slice(build):
 
 def test_linen_gets_variables_that_apply():
     model = linen.Sequential([linen.Dense(8), linen.relu, linen.Dense(8)])
-    variables = calibrate(model, 9 * X, variables=model.init(jax.random.key(0), X)).variables
+    variables = initium.initialized(model, RECIPE, inputs=X, seed=0)
+    variables = calibrate(model, 9 * X, variables=variables).variables
     assert model.apply(variables, 9 * X).var() == pytest.approx(1, abs=1e-4)
 
 
@@ -144,4 +151,4 @@ def test_errors():
     with pytest.raises(ValueError, match="variables="):
         signal(linen.Dense(2), X)
     with pytest.raises(TypeError, match="Equinox"):
-        signal(equinox.nn.Linear(8, 2, key=jax.random.key(0)), X)
+        signal(equinox.nn.LayerNorm(8), X)

@@ -1,5 +1,6 @@
 """`signal` in PyTorch: its figures, its verdicts, and that it leaves no trace."""
 
+import collections
 import copy
 import random
 
@@ -58,6 +59,10 @@ def headed(body):
     return Lambda(lambda m, x: m.head(m.body(x)), body=body, head=nn.Linear(64, 4))
 
 
+def ending(function, depth=3):
+    return lambda: Lambda(lambda m, x: function(m.body(x)), body=chain(depth))
+
+
 def report(build, recipe, batch=X, rules=None):
     return signal(initium.initialize(build(), recipe, rules=rules, seed=0, prefix=""), batch)
 
@@ -95,6 +100,12 @@ HEALTHY = {
     "tiny branches": (residual, HE, X, {"*.up.weight": initium.normal(std=1e-6)}),
     "zero head": (lambda: headed(chain(5, nn.ReLU)), HE, X, {"head.weight": ZEROS}),
     "small head": (lambda: headed(residual()), HE, X, {"head.weight": initium.normal(std=1e-6)}),
+    "masked logits": (ending(lambda y: y.masked_fill(X > 1, -torch.inf)), HE),
+    "one time step": (
+        lambda: Lambda(lambda m, t, x: m.a(t) + m.b(x), a=nn.Linear(1, 64), b=chain(2)),
+        HE,
+        (torch.ones(64, 1), X),
+    ),
     "post-norm": (lambda: transformer(False), "torch", TOKENS),
     "pre-norm": (lambda: transformer(True), initium.normal(std=0.02), TOKENS),
     "last state": (
@@ -144,6 +155,12 @@ FAULTY = {  # an orthogonal layer multiplies the scale by its gain: 0.3⁶ and 3
         *("vanishes", "dense_5", lambda: nn.Sequential(*chain(8), nn.LayerNorm(64), *chain(1))),
         initium.orthogonal(gain=0.3),
     ),
+    "hidden by a loss": (
+        *("vanishes", "body.dense_5", ending(lambda y: y.logsumexp(1).mean(), 9)),
+        initium.orthogonal(gain=0.3),
+    ),
+    "dead result": ("vanishes", "body.dense_2", ending(lambda y: (y - 100).relu()), HE),
+    "nan result": ("explodes", "body.dense_2", ending(torch.log), HE),
     "tanh": ("saturates", "dense_1", lambda: chain(3, nn.Tanh), initium.normal(std=2)),
     "sigmoid": ("saturates", "dense_1", lambda: chain(3, nn.Sigmoid), initium.normal(std=4)),
     "gradient shrinks": ("vanishes", "dense_1", blocked, initium.orthogonal()),
@@ -157,6 +174,44 @@ def test_the_first_faulty_layer_is_named(case):
     found = report(*model)
     assert (found.fault, found.culprit.name) == (fault, name), found
     assert f'"{name}"' in repr(found).splitlines()[-1]
+
+
+def test_a_gradient_that_is_not_finite():
+    assert signal(chain(2), X, loss=lambda y: y.sqrt().sum()).fault == "explodes"
+
+
+def test_a_loss_finds_the_arrays_in_any_result():
+    model = initium.initialize(ending(lambda y: torch.distributions.Normal(y, 1))(), HE, seed=0)
+    found = signal(model, X, loss=lambda result: result.mean.sum())
+    assert (found[-1].gradient, found.verdict) == (1, "The signal neither vanishes nor explodes.")
+
+
+def test_a_batch_like_a_tokenizers_is_copied():
+    batch = collections.UserDict(input=X.clone())
+    signal(nn.Sequential(nn.ReLU(inplace=True), nn.Linear(64, 2)), batch)
+    assert torch.equal(batch["input"], X)
+
+
+def test_a_model_made_in_inference_mode():
+    with torch.inference_mode():
+        model = initium.initialize(chain(2), HE, seed=0, prefix="")
+    assert_same_rows(signal(model, X), report(lambda: chain(2), HE))
+
+
+def test_a_layer_that_sets_itself_up_on_its_first_batch_has_yet_to():
+    def forward(m, x):
+        if not m.seen:
+            m.seen.append(len(x))
+            m.ready = True
+            m.scale.data.copy_(1 / x.std(0))
+            m.register_buffer("shift", x.mean(0))
+        return m.body((x - m.shift) * m.scale)
+
+    model = Lambda(forward, body=chain(1))
+    model.seen, model.scale = [], nn.Parameter(torch.ones(64))
+    assert signal(model, X).ok
+    assert (model.seen, hasattr(model, "ready"), list(model.buffers())) == ([], False, [])
+    assert torch.equal(model.scale, torch.ones(64))
 
 
 def test_a_reused_layer_has_a_row_for_each_call_and_a_cell_has_one():
@@ -187,7 +242,7 @@ def test_nothing_changes(fails):
 
     model = Lambda(forward, body=Images(), embed=nn.Embedding(20, 8, max_norm=0.1))
     model.body.up.eval()
-    model.body.head.bias.grad = torch.ones(4)
+    model.body.head.bias.grad = torch.ones(8)
     batch = torch.tensor(IMAGES), torch.tensor(TOKENS)
 
     def state():

@@ -1,4 +1,7 @@
-"""One small model in PyTorch, which the other frameworks' tests rebuild and compare with."""
+"""One small model in PyTorch, which the other frameworks' tests rebuild and compare with.
+
+All layers are equally wide, since JAX compiles each operation once for each shape.
+"""
 
 import numpy as np
 import torch
@@ -8,7 +11,7 @@ import initium
 from initium.diagnostics import calibrate, signal
 
 IMAGES = np.random.default_rng(0).normal(size=(16, 5, 5, 3)).astype("float32")
-TOKENS = np.random.default_rng(0).integers(20, size=(8, 6)).astype("int32")
+TOKENS = np.random.default_rng(0).integers(20, size=(7, 6)).astype("int32")
 RECIPE = initium.Recipe(initium.he_normal(gain=2), bias=initium.normal(std=0.3))
 
 
@@ -16,7 +19,7 @@ class Images(nn.Module):
     def __init__(self):
         super().__init__()
         self.conv, self.norm, self.drop = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Dropout(0.5)
-        self.up, self.mid, self.head = nn.Linear(8, 16), nn.Linear(16, 16), nn.Linear(16, 4)
+        self.up, self.mid, self.head = (nn.Linear(8, 8) for _ in range(3))
 
     def forward(self, x):
         x = self.drop(torch.relu(self.norm(self.conv(x.permute(0, 3, 1, 2))))).mean((2, 3))
@@ -26,7 +29,7 @@ class Images(nn.Module):
 class Tokens(nn.Module):
     def __init__(self):
         super().__init__()
-        self.embed, self.head = nn.Embedding(20, 8), nn.Linear(8, 4)
+        self.embed, self.head = nn.Embedding(20, 8), nn.Linear(8, 8)
         self.attention = nn.MultiheadAttention(8, 2, dropout=0.5, batch_first=True)
         self.memory = nn.LSTM(8, 8, batch_first=True)
 
@@ -46,12 +49,13 @@ def assert_same_rows(found, wanted):
 
 
 def assert_like_torch(kind, model, variables=None):
-    """Both reports, and the signal after calibration."""
+    """Both reports; and with a batch norm, the signal by its statistics after calibration."""
     build, batch = KINDS[kind]
     twin = initium.initialize(build(), RECIPE, seed=0, prefix="")
     assert_same_rows(signal(model, batch, variables=variables), signal(twin, batch))
     report = calibrate(model, batch, variables=variables)
     assert report.ok
     assert_same_rows(report, calibrate(twin, batch))
-    after = signal(model, batch, variables=report.variables, running_statistics=True)
-    assert_same_rows(after, signal(twin, batch, running_statistics=True))
+    if kind == "images":
+        after = signal(model, batch, variables=report.variables, running_statistics=True)
+        assert_same_rows(after, signal(twin, batch, running_statistics=True))

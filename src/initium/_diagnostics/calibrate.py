@@ -1,6 +1,6 @@
 """`calibrate`: layer-sequential unit variance (Mishkin and Matas, 2016)."""
 
-import math
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from initium._diagnostics.sites import Site
 from initium._diagnostics.sweep import Key, Sweep, Target, along
 from initium._models import faults, patterns
 from initium._models.logical import Values
-from initium._models.readers import Stored
+from initium._models.readers import Reader, Stored
 from initium._models.writes import Step, Write
 from initium._plans.constant import cast
 from initium._spec import arguments, dtypes
@@ -99,24 +99,24 @@ def calibrate(
     targets = {site: targets[site] for site in _chosen(list(targets), only)}
     faults.report(_obstacles(targets))
 
-    weights = _Weights()
-    deaf: set[Key] = set()  # their layers normalize them, so a factor changes nothing
+    weights = _Weights(probe.reader)
+    # Their layers normalize them, so a factor changes nothing.
+    deaf: set[Key] = {(weight, ()) for weight, _ in targets.values() if weight.normalized}
     sweep = Sweep(probe, batch, targets, tolerance, deaf)
-    before = None
-    for left in reversed(range(passes)):
-        if not sweep.factors:
-            break
-        for key in sweep.factors.keys() & (before.factors if before else ()):
-            assert before
-            if math.isclose(sweep.first[key].variance, before.first[key].variance, rel_tol=1e-3):
-                deaf.add(key)
-        factors = {key: weights.factor(key) * factor for key, factor in sweep.factors.items()}
-        weights.scale(factors | dict.fromkeys(deaf & factors.keys(), 1.0))
-        probe.reader.finish()
-        before, sweep = (
-            sweep,
-            Sweep(probe, batch, targets, tolerance, deaf if left else sweep.first),
-        )
+    with weights.undone_on_error():
+        tried: dict[
+            Key, float
+        ] = {}  # the variances before the last correction, unless that was slight
+        for left in reversed(range(passes)):
+            if not sweep.factors:
+                break
+            variances = {key: sweep.first[key].variance for key in sweep.factors}
+            deaf |= {k for k, x in variances.items() if abs(x - tried.get(k, 0)) < 1e-3 * x}
+            weights.scale(
+                {k: 1.0 if k in deaf else weights.factor(k) * x for k, x in sweep.factors.items()}
+            )
+            tried = {k: variances[k] for k, x in sweep.factors.items() if abs(x - 1) > 5e-3}
+            sweep = Sweep(probe, batch, targets, tolerance, deaf if left else sweep.first)
 
     rows = []
     for name, key, variance, obstacle in sweep.visits:
@@ -129,7 +129,8 @@ def calibrate(
 class _Weights:
     """Each write starts from the first values, so that they are rounded only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
         self._first: dict[Stored, Values] = {}
         self._factors: dict[Stored, dict[tuple[int, ...], float]] = {}
 
@@ -146,9 +147,22 @@ class _Weights:
             values = self._first[stored].astype(dtype.compute)
             for index, factor in self._factors[stored].items():
                 values[along(stored, index)] *= factor
-            Write(stored, [Step(Verbatim(cast(values.clip(dtype.min, dtype.max), dtype)))]).run(
-                None
-            )
+            _write(stored, cast(values.clip(dtype.min, dtype.max), dtype))
+        self._reader.finish()
+
+    @contextlib.contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            for stored, values in self._first.items():
+                _write(stored, values)
+            self._reader.finish()
+            raise
+
+
+def _write(stored: Stored, values: Values) -> None:
+    Write(stored, [Step(Verbatim(values))]).run(None)
 
 
 def _target(site: Site) -> Target | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from initium._diagnostics.nests import leaves, mapped, replaced
+from initium._diagnostics.nests import arrays_in, leaves, mapped, replaced
 from initium._diagnostics.probes import Probe, generators_kept, nothing_ran
 from initium._diagnostics.sites import Site
 from initium._dispatch import sample
@@ -67,23 +67,23 @@ class Measurement:
             raise nothing_ran()
         if self.batch and not math.isfinite(self.batch[0].output.rms):
             raise ValueError("batch holds values that are not finite. Pass one without them.")
-        if self._is_uniform():
+        if self._is_uniform(alone=len(arrays_in(batch)) == 1):
             raise ValueError(
                 "batch holds examples that are all alike, so no signal can be told from a bias. "
                 "Pass real or random data."
             )
 
-    def _is_uniform(self) -> bool:
-        """Equal tokens show only in what becomes of them."""
+    def _is_uniform(self, alone: bool) -> bool:
+        """Equal tokens, or one constant argument of several, are judged by what becomes of them."""
         if not self.batch and not self.calls[0].output.rms:
             return False
-        ends = self.batch or [self.calls[0], *self.result]
+        ends = self.batch if self.batch and alone else [*self.batch, *self.calls]
         return all(end.output.spread <= 1e-6 * end.output.rms < math.inf for end in ends)
 
     def _run(self, model: Callable[[Any], Any], batch: Any) -> list[Any]:
         holds = self._tape.holds
         batch = mapped(self._probe.array, batch)
-        first = leaves(batch, lambda leaf: hasattr(leaf, "shape"))[:1]  # the rest may be masks
+        first = arrays_in(batch)[:1]  # the rest may be masks
         if first and holds(first[0]):
             batch = replaced(batch, first[0], self._end(self.batch, first[0]))
         result = mapped(lambda x: self._end(self.result, x) if holds(x) else x, model(batch))
@@ -94,7 +94,8 @@ class Measurement:
         if not holds(loss := self._loss(result)) or math.prod(loss.shape) != 1:
             got = f"shape {tuple(loss.shape)}" if holds(loss) else repr(loss)
             raise TypeError(f"loss must return one number as an array of the model's, got {got}.")
-        return [loss]
+        # In a result such as a distribution, no array is in sight.
+        return [loss if leaves(result, holds) else self._end(self.result, loss)]
 
     def _seed(self, shape: Any) -> Values:
         """Standard normals, the same wherever the channels lie."""
@@ -134,6 +135,8 @@ class Measurement:
         output, given = self._probe.main(site, result), self._probe.main(site, arguments)
         if output is None or 0 in output.shape:  # such as an expert that got no tokens
             return result
+        if site.looks_up:  # Keras may hand it its tokens as floats
+            given = None
         return self._follow(record, [output] if given is None else [output, given], result)
 
     def _follow(self, record: Callable[..., Call], values: list[Any], result: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections import UserDict
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ def mapped(function: Callable[[Any], Any], nest: Any) -> Any:
     """A nest of the same types, with `function(leaf)` in place of each leaf."""
     if isinstance(nest, list | tuple):
         return getattr(nest, "_make", type(nest))([mapped(function, item) for item in nest])
-    if isinstance(nest, dict):
+    if isinstance(nest, dict | UserDict):
         result = copy.copy(nest)
         for key, item in nest.items():
             result[key] = mapped(function, item)
@@ -31,6 +32,10 @@ def leaves(nest: Any, wanted: Callable[[Any], bool]) -> list[Any]:
 
     mapped(collect, nest)
     return found
+
+
+def arrays_in(nest: Any) -> list[Any]:
+    return leaves(nest, lambda leaf: hasattr(leaf, "shape"))
 
 
 def replaced(nest: Any, old: Any, new: Any) -> Any:

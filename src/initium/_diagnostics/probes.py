@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from initium._diagnostics.nests import leaves
+from initium._diagnostics.nests import arrays_in, leaves
 from initium._diagnostics.sites import Site, sites_of, without_values
 from initium._models import faults
 from initium._models.entries import entries_of
@@ -85,7 +85,7 @@ def open_probe(model: Any, batch: Any, variables: Any, running: bool) -> Probe:
     module = f"{kind.__module__.rpartition('.')[0]}.probe"
     if not importlib.util.find_spec(module):
         raise TypeError(f"model must be of PyTorch, Keras or Flax, got one of {kind.framework}.")
-    shapes = [leaf.shape for leaf in leaves(unpacked(batch), lambda x: hasattr(x, "shape"))]
+    shapes = [leaf.shape for leaf in arrays_in(unpacked(batch))]
     if not shapes or 0 in shapes[0]:
         got = f"shape {tuple(shapes[0])}" if shapes else type(batch).__name__
         raise ValueError(

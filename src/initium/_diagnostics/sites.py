@@ -29,6 +29,10 @@ class Site:
     def recurrent(self) -> bool:
         return any(entry.role == "recurrent" for entry in self.entries)
 
+    @property
+    def looks_up(self) -> bool:
+        return all(entry.role == "embedding" for entry in self.entries)
+
     def index(self, call: int) -> tuple[int, ...]:
         """Which slice of a scanned stack serves this call of the layer, counted from 0."""
         stored = max((entry.stored for entry in self.entries), key=lambda x: len(x.stack_axes))

@@ -14,6 +14,7 @@ FACTOR = 1e3  # by which a scale may shrink or grow
 GRADIENT_GROWTH = 1e5  # deep residual networks with batch norms train from above 1e3
 TRUNK = 0.1  # of the result's variation, for a layer to count as carrying it
 SATURATION = 2 / 3
+_HOLDS = "The signal neither vanishes nor explodes"
 
 Fault = Literal["vanishes", "explodes", "saturates"]
 
@@ -34,7 +35,7 @@ def judge(found: Measurement) -> Verdict:
     forward = [_explosion(found.calls, high), _vanishing(found, low), _saturation(found.calls)]
     if faults := list(filter(None, forward)):
         return min(faults, key=lambda verdict: verdict.row or 0)
-    return _backward(found) or Verdict("The signal neither vanishes nor explodes.")
+    return _ending(found) or _backward(found) or Verdict(f"{_HOLDS}.")
 
 
 def _explosion(calls: list[Call], high: float) -> Verdict | None:
@@ -56,7 +57,7 @@ def _vanishing(found: Measurement, low: float) -> Verdict | None:
         if call.output.spread < low and _starved(after, low)
         if call.output.spread * call.norm > TRUNK * whole > 0
     ]
-    if all(end.output.spread < low for end in found.result):  # it never comes back
+    if not any(spread >= low for spread in _spreads(found)):  # it never comes back
         tail = list(itertools.takewhile(lambda call: call.output.spread < low, reversed(calls)))
         if any(_starved(call, low) for call in tail):
             rows.append(len(calls) - len(tail))
@@ -68,6 +69,11 @@ def _vanishing(found: Measurement, low: float) -> Verdict | None:
         f"{call.output.spread:.2g}, and that of the last layer {calls[-1].output.spread:.2g}."
     )
     return Verdict(text, "vanishes", min(rows))
+
+
+def _spreads(found: Measurement) -> list[float]:
+    """Those of the results. One number, such as a loss, has none."""
+    return [end.output.spread for end in found.result if math.prod(end.output.shape) > 1]
 
 
 def _starved(call: Call, low: float) -> bool:
@@ -85,14 +91,26 @@ def _saturation(calls: list[Call]) -> Verdict | None:
     return None
 
 
+def _ending(found: Measurement) -> Verdict | None:
+    """What follows the last layer has no row. An infinite result may be a masked logit."""
+    last, row = found.calls[-1], len(found.calls) - 1
+    if any(math.isnan(end.output.rms) for end in found.result):
+        text = f'The signal explodes after "{last.name}": the result holds NaN.'
+        return Verdict(text, "explodes", row)
+    if set(_spreads(found)) == {0} and last.output.spread and not any(x.norm for x in found.calls):
+        text = f'The signal vanishes after "{last.name}": all examples give the same result.'
+        return Verdict(text, "vanishes", row)
+    return None
+
+
 def _backward(found: Measurement) -> Verdict | None:
     """Gradients go by their norms, which do not depend on a layer's size."""
     calls, top = found.calls, math.hypot(*(end.norm for end in found.result))
-    if not top > 0:
-        return Verdict("The signal neither vanishes nor explodes, but the loss has no gradient.")
+    if not top:
+        return Verdict(f"{_HOLDS}, but no gradient leaves the result.")
     # Before a norm, small outputs rightly have large gradients, and large ones small gradients.
     for row, call in reversed(list(enumerate(calls))):
-        if not call.norm * min(1, call.output.rms) <= top * GRADIENT_GROWTH:
+        if not call.norm * min(1, call.output.rms) < top * GRADIENT_GROWTH:
             how = _ratio(call, top) if math.isfinite(call.norm) else "not finite"
             text = f'On the way back, the gradient explodes at "{call.name}": it is {how}.'
             return Verdict(text, "explodes", row)
@@ -101,10 +119,8 @@ def _backward(found: Measurement) -> Verdict | None:
         best[call.name] = max(best.get(call.name, 0), call.norm * max(1, call.output.rms))
     below_head = max((best[call.name] for call in (*found.batch, *calls[:-1])), default=top)
     if not below_head:
-        return Verdict(
-            "The signal neither vanishes nor explodes. No gradient passes the last layer, as is "
-            "usual if that starts at zero."
-        )
+        why = "" if calls[-1].output.spread else ", as is usual if that starts at zero"
+        return Verdict(f"{_HOLDS}. No gradient passes the last layer{why}.")
     low = min(top, below_head) / FACTOR
     reached = itertools.takewhile(lambda call: best[call.name] < low, (*found.batch, *calls))
     rows = [row for row, call in enumerate(reached, -len(found.batch)) if row >= 0 and call.norm]

@@ -10,6 +10,7 @@ from flax import struct
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from initium._adapters.jax.stored import ARRAYS
+from initium._diagnostics.probes import unpacked
 
 Path = tuple[str, ...]
 
@@ -59,12 +60,17 @@ class Trace:
     """
 
     def __init__(self, model: Any, inputs: Any) -> None:
+        if inputs is None:
+            raise TypeError(
+                "A linen module needs inputs=, since its shapes follow from them. Pass an array, a "
+                "tuple of arguments or a dict of keywords; only their shapes and dtypes are used."
+            )
         self.modules: dict[Path, Any] = {}
         self.homes: dict[Path, tuple[Path, Path]] = {}
         self._called: set[Path] = set()
         self._stack = _Running()
         self._model, self._foreign = model, False
-        leaves, structure = jax.tree.flatten(_arguments(inputs))
+        leaves, structure = jax.tree.flatten(unpacked(inputs))
 
         def init(key: Any, arrays: dict[int, Any]) -> Any:
             args, kwargs = structure.unflatten(arrays.get(*item) for item in enumerate(leaves))
@@ -152,14 +158,3 @@ def _completed(module: Any, args: Any, kwargs: Any) -> Any:
         equation = kwargs.get("einsum_str", args[-1] if args else None)
         return module.clone(parent=module.scope, einsum_str=equation)
     return module
-
-
-def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    if inputs is None:
-        raise TypeError(
-            "A linen module needs inputs=, since its shapes follow from them. Pass an array, a "
-            "tuple of arguments or a dict of keywords; only their shapes and dtypes are used."
-        )
-    if isinstance(inputs, Mapping):
-        return (), dict(inputs)
-    return (tuple(inputs) if type(inputs) in (tuple, list) else (inputs,)), {}

@@ -71,14 +71,28 @@ def watched(model: Any, sites: list[Site], hook: Hook, running: bool) -> Iterato
 def _lend(module: Any, running: bool, stack: contextlib.ExitStack) -> None:
     """Set the module's mode, and give it copies of whatever a forward pass may write to."""
     parameters, buffers = own_tensors(module)
+    custom = not type(module).__module__.startswith("torch.")
+    for held in (vars(module), *vars(module).values()) if custom else ():
+        if type(held) in (dict, list, set):  # a cache must stay in step with its buffers
+            stack.callback(_refill, held, held.copy())
     modes: dict[str, Any] = {"training": _is_batch_norm(module) and not running}
     if isinstance(module, nn.RNNBase):  # cuDNN has no backward pass in the other mode
         modes = {"training": True, "dropout": 0.0}
     stack.enter_context(patched(vars(module), **modes))
     copies = {key: buffer.clone() for key, buffer in buffers.items() if buffer is not None}
     stack.enter_context(patched(buffers, **copies))
-    if getattr(module, "max_norm", None) is not None and "weight" in parameters:
-        stack.enter_context(patched(parameters, weight=module.weight.detach().clone()))
+    writes = custom or getattr(module, "max_norm", None) is not None
+    copies = {
+        key: nn.Parameter(weight.detach().clone(), weight.requires_grad)
+        for key, weight in parameters.items()
+        if type(weight) is nn.Parameter and (writes or weight.is_inference())
+    }
+    stack.enter_context(patched(parameters, **copies))
+
+
+def _refill(held: Any, items: Any) -> None:
+    held.clear()
+    (held.extend if isinstance(held, list) else held.update)(items)
 
 
 def _is_batch_norm(module: Any) -> bool:
