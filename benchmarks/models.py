@@ -10,6 +10,7 @@ import initium
 import timing
 
 WIDTH, BLOCKS, VOCABULARY = 768, 12, 20_000  # 100 million parameters
+SMALL, FEW = ("dense", 16, 16), 1000
 
 
 def resnet50():
@@ -166,8 +167,9 @@ def main() -> None:
             compare(label, layers(), framework)
     timing.heading("Many dense layers of 16 × 16")
     for framework in ("PyTorch", "Keras", "NNX"):
-        for count in (1_000, 10_000):
-            compare(f"{count:,} layers", [("dense", 16, 16)] * count, framework, budget=0)
+        compare(f"{FEW:,} layers", [SMALL] * FEW, framework, budget=0)
+        many = timing.best(FRAMEWORKS[framework][0]([SMALL] * 10 * FEW)[0], budget=0)
+        print(f"| {10 * FEW:,} layers, {framework} | {timing.duration(many)} | | | |")
 
     timing.heading("Whole models, cold: the first call in a new process")
     for label, layers in MODELS.items():
