@@ -4,6 +4,7 @@ import importlib.metadata
 import re
 import subprocess
 
+import llvmlite.binding as llvm
 import pytest
 
 import initium
@@ -85,5 +86,6 @@ def test_older_devices(dtype, capability, tmp_path):
 def test_a_turn_is_rotations_paired_roundings_and_one_wide_store():
     text = ptx(UNIFORM, "bfloat16")
     assert len(re.findall(r"shf\.[lr]\.wrap", text)) == 13 * 8
-    assert text.count("cvt.rn.bf16x2.f32") == 4
+    pairs = 4 if llvm.llvm_version_info >= (20,) else 0  # LLVM 15 cannot cast to bfloat
+    assert text.count("cvt.rn.bf16x2.f32") == pairs
     assert len(re.findall(r"st\.global\.(v4\.[bu]32|v2\.[bu]64)", text)) == 1

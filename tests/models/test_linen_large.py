@@ -1,5 +1,7 @@
 """Flax linen: scanned, traced and sharded models."""
 
+import contextlib
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -122,7 +124,7 @@ def test_boxes_are_kept_and_followed(way):
     if way == "logical":
         module = partitioned(nn.with_logical_partitioning, ("embed", "mlp"))
     with (
-        jax.set_mesh(mesh() if way in ("current", "logical") else None),
+        jax.set_mesh(mesh()) if way in ("current", "logical") else contextlib.nullcontext(),
         nn.logical_axis_rules([("embed", "x"), ("mlp", "y")]),
     ):
         variables = made(module, device=mesh() if way == "device" else None)

@@ -76,6 +76,17 @@ def gathers_to(sharded, whole):
     torch.testing.assert_close(sharded.full_tensor(), whole, rtol=0, atol=0)
 
 
+def reassembles_to(sharded, whole):
+    """A gather by global indices, since PyTorch's own undoes only some strided splits."""
+    indices = torch.arange(whole.numel()).view(whole.shape)
+    mine = split(indices, sharded.device_mesh, sharded.placements).to_local()
+    shares, found = [None] * dist.get_world_size(), blank(*whole.shape)
+    dist.all_gather_object(shares, (mine.tolist(), sharded.to_local().tolist()))
+    for at, values in shares:
+        found.put_(torch.tensor(at, dtype=torch.int64), torch.tensor(values))
+    torch.testing.assert_close(found, whole, rtol=0, atol=0)
+
+
 def silence():
     return mock.patch.object(dist, "broadcast", side_effect=AssertionError("communicated"))
 
@@ -88,9 +99,8 @@ def any_placement_gathers_to_the_bits_of_one_device(mesh):
         with silence():
             assert initium.fill(weight, HE, **NAMED) is weight
         holds(weight, whole)
-        # PyTorch's own gather undoes a strided split only if it is even, and the only one.
-        if sum(isinstance(one, _StridedShard) for one in where) <= (shape == (16, 4)):
-            gathers_to(weight, whole)
+        strided = any(isinstance(one, _StridedShard) for one in where)
+        (reassembles_to if strided else gathers_to)(weight, whole)
 
 
 @case

@@ -94,7 +94,7 @@ def plot_signal(reports: Signal | Mapping[str, Signal], *, axes: Any = None) -> 
         if len(names) == 1:
             ax.set_xticks(ticks, [_text(longest[at]) for at in ticks], rotation=30, ha="right")
         ax.set_xlabel("layer, in order of execution")
-    pair[0].legend(lines, labels, frameon=False, fontsize="small")
+    _legend(pair[0], lines, labels, frameon=False)
     return pair[0].figure
 
 
@@ -132,7 +132,7 @@ def plot_range(
     scale = "log" if counts[-1] >= 100 * counts[0] else "linear"
     ax.set(xlabel=f"number of inputs, with {layer}", ylabel="weight", xscale=scale)
     ax.grid(alpha=0.25)
-    ax.legend(lines, labels, fontsize="small", **_BESIDE)
+    _legend(ax, lines, labels, **_BESIDE)
     return ax.figure
 
 
@@ -159,6 +159,13 @@ def _density(piece: Piece, x: Any) -> Any:
     cells = np.arange(len(law.points)) != (len(law.points) // 2 if len(law.points) % 2 else -1)
     density = law.masses[cells] / law.masses[cells].sum() / (law.cell * std)
     return np.interp(x, mean + std * law.points[cells], density, left=0, right=0)
+
+
+def _legend(ax: Any, lines: list[Any], labels: list[str], **options: Any) -> None:
+    """The labels are set afterwards: matplotlib 3.9 drops those that start with an underscore."""
+    legend = ax.legend(lines, [""] * len(lines), fontsize="small", **options)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
 
 
 def _marks(ax: Any, places: list[float], label: str, dashes: str) -> None:

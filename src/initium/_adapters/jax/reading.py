@@ -38,9 +38,9 @@ class JaxReader(Reader):
         if isinstance(like.dtype, np.dtype):
             value = np.zeros(like.shape, like.dtype)
         else:
-            shape = jax.eval_shape(jax.random.key_data, like.update(sharding=None)).shape
-            words = jax.random.bits(self._key(name), shape, np.uint32)
-            value = jax.random.wrap_key_data(words, dtype=like.dtype)
+            blank = jax.numpy.zeros(like.shape, like.dtype)  # `key_impl` takes no abstract key
+            words = jax.random.bits(self._key(name), jax.random.key_data(blank).shape, np.uint32)
+            value = jax.random.wrap_key_data(words, impl=jax.random.key_impl(blank))
         return BACKEND.from_numpy(value, BACKEND.replicated(BACKEND.device(self.request.device)))
 
     def _key(self, name: str) -> Any:
