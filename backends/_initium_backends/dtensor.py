@@ -118,6 +118,15 @@ def _held(shape: Shape, cuts: tuple[tuple[int, int] | None, ...], mesh: Shape, h
         if cut is not None:
             axis, stretches = cut
             everything = range(sum(map(len, held[axis])))
+            if (
+                stretches > 1
+                and len(everything) % (stretches * ranks)
+                and torch.__version__ < "2.10"
+            ):
+                raise ValueError(
+                    f"array of shape {shape} is cut unevenly by FSDP2 and tensor parallelism "
+                    "together, which PyTorch arranges differently before 2.10. Upgrade it."
+                )
             mine = [_chunk(_chunk(everything, stretches, i), ranks, rank) for i in range(stretches)]
             held[axis] = tuple(span for kept in mine for span in _take(held[axis], kept))
     return tuple(held)

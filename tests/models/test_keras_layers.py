@@ -53,7 +53,6 @@ RENORM = dict.fromkeys(["moving_stddev", "renorm_mean", "renorm_stddev"])
 FANS = {
     "dense": (lambda: built(layers.Dense(3), (5,)), affine(5, 3)),
     "frozen": (lambda: built(layers.Dense(3, trainable=False), (5,)), affine(5, 3)),
-    "ternary": (lambda: built(layers.TernaryDense(3), (5,)), affine(5, 3)),
     "einsum-heads": (lambda: built(einsum("abc,cde->abde", (7, 2, 3), "de"), (7, 5)), affine(5, 6)),
     "einsum-out-in": (lambda: built(einsum("...x,yx->...y", 3, "y"), (7, 5)), affine(5, 3)),
     "einsum-elided": (lambda: built(einsum("bc...,cd->bd...", 3, "d"), (5, 7)), affine(5, 3)),
@@ -146,6 +145,8 @@ FANS = {
         {"weight": (4, 9), "lora_A.weight": (9, 2), "lora_B.weight": (2, 4)},
     ),
 }
+if hasattr(layers, "TernaryDense"):  # from Keras 3.16
+    FANS["ternary"] = (lambda: built(layers.TernaryDense(3), (5,)), affine(5, 3))
 
 
 def called(layer, width):
@@ -292,7 +293,6 @@ def test_lora_starts_as_the_plain_layer():
 
 FRESH = {
     "dense": lambda: built(layers.Dense(96), (48,)),
-    "ternary": lambda: built(layers.TernaryDense(96), (48,)),
     "experts": lambda: built(einsum("bec,ecd->bed", (4, 48), "ed"), (4, 24)),
     "conv": lambda: built(layers.Conv2D(64, 3, groups=4), (9, 9, 32)),
     "depthwise": lambda: built(layers.DepthwiseConv2D(3, depth_multiplier=4), (9, 9, 128)),
@@ -312,6 +312,8 @@ FRESH = {
     "additive": lambda: called(layers.AdditiveAttention(), 4096),
     "lora": lambda: with_lora(built(layers.Dense(4), (2048,))),
 }
+if hasattr(layers, "TernaryDense"):  # from Keras 3.16
+    FRESH["ternary"] = lambda: built(layers.TernaryDense(96), (48,))
 
 
 @pytest.mark.parametrize("case", FRESH)

@@ -8,6 +8,7 @@ import torch
 import initium
 import processes
 import worlds
+from _initium_backends import dtensor
 from _initium_backends.dtensor import placeholder
 from initium import torch as init
 from sharding.torch_cases import CASES
@@ -82,3 +83,11 @@ def test_a_zero3_placeholder_is_refused_until_it_is_gathered(function):
     weight.data = torch.full((4, 3), torch.nan)
     assert placeholder(weight) is None
     assert function(weight).isfinite().all()
+
+
+def test_uneven_strided_shards_of_an_old_pytorch_are_refused(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.8.0"))
+    held, cuts = dtensor._held.__wrapped__, ((0, 2), (0, 1))
+    assert held((8,), cuts, (2, 2), (1, 0)) == ((range(2, 4),),)
+    with pytest.raises(ValueError, match="Upgrade"):
+        held((7,), cuts, (2, 2), (1, 0))

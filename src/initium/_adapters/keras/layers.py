@@ -141,7 +141,6 @@ def _family(pattern: str, description: Description, ranks: str = "123") -> dict[
 
 LAYERS: dict[type, Description] = {
     layers.Dense: _DENSE,
-    layers.TernaryDense: _DENSE,
     layers.EinsumDense: _einsum_dense,
     **_family("Conv{}D", lambda layer: _conv(groups=layer.groups)),
     **_family("Conv{}DTranspose", lambda layer: _transposed(tuple(layer.strides))),
@@ -151,7 +150,6 @@ LAYERS: dict[type, Description] = {
     layers.BatchNormalization: _NORM | _STATISTICS,
     layers.GroupNormalization: _NORM,
     layers.LayerNormalization: _NORM,
-    layers.RMSNormalization: {"scale": _NORM["gamma"]},
     layers.PReLU: {"alpha": Slot("slope", name="weight")},
     layers.SimpleRNNCell: _cell(None, "bias"),
     layers.LSTMCell: _cell("ifgo", "lstm_bias"),
@@ -163,6 +161,8 @@ LAYERS: dict[type, Description] = {
     layers.Attention: lambda layer: _SCORES if layer.use_scale or layer.score_mode != "dot" else {},
     layers.AdditiveAttention: lambda layer: _ADDITIVE if layer.use_scale else {},
 }
+_RECENT = {"RMSNormalization": {"scale": _NORM["gamma"]}, "TernaryDense": _DENSE}
+LAYERS |= {getattr(layers, name): x for name, x in _RECENT.items() if hasattr(layers, name)}
 
 WRAPPERS = (layers.TimeDistributed, layers.SpectralNormalization)
 _SUBLAYERS = {
