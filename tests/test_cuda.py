@@ -166,7 +166,7 @@ def test_orthogonal_is_written_in_place_with_no_copy_to_or_from_the_host(gpu, dt
         ((3, 6, 5), (30, 5, 1), initium.orthogonal(), {"layout": "batch out in", "region": 1}),
     ]
     for shape, strides, init, options in cases:
-        with torch.profiler.profile() as profile:
+        with torch.profiler.profile(acc_events=True) as profile:
             guarded(shape, strides, 3, dtype, init, **options)
         names = {event.name for event in profile.events()}
         assert "aten::bmm" in names
