@@ -41,9 +41,7 @@ def convert(
     {'fc': {'bias': array([0., 0.], dtype=float16)}}
     """
     wanted = None if backend is None else backends.find(backend)
-    number_format = None if dtype is None else dtypes.resolve(dtype)
-    if number_format and number_format.kind == "integer":
-        raise TypeError(f"dtype must be floating-point or complex, got {dtype!r}.")
+    number_format = None if dtype is None else dtypes.inexact(dtype)
     if isinstance(layers, str):
         raise TypeError(f'layers must be the declarations. For a backend, pass backend="{layers}".')
     rearrange = arguments.flag("rearrange", rearrange)
@@ -100,4 +98,4 @@ def rounded(values: Values, dtype: dtypes.DType | None) -> Values:
     if dtype in (None, held) or held.kind == "integer":
         return values
     assert dtype is not None
-    return cast(values.astype(held.compute) if held.itemsize < 4 else values, dtype)
+    return cast(values.astype(held.compute) if held.narrow else values, dtype)

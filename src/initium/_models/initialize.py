@@ -149,8 +149,10 @@ def _run(
     if prefix != "" and drawn and identity is not None and holds_weights:
         twins.check(reader.model, reader.layer_type, identity, drawn)
     steps = writes.writes(decisions, seed, reader.backend if identity is None else None)
-    with contextlib.closing(_with_bar(steps) if progress else (x for x in steps)) as shown:
-        for write in shown:
+    if progress and sys.stderr and sys.stderr.isatty():
+        _write_with_bar(steps, seed)
+    else:
+        for write in steps:
             write.run(seed)
 
 
@@ -166,15 +168,12 @@ def _other_dtypes(decisions: list[Decision], wanted: dtypes.DType) -> Iterator[s
                 )
 
 
-def _with_bar(steps: list[writes.Write]) -> Any:
-    if not (sys.stderr and sys.stderr.isatty()):
-        yield from steps
-        return
+def _write_with_bar(steps: list[writes.Write], seed: Any) -> None:
     from tqdm import tqdm
 
     sizes = [math.prod(write.stored.shape) for write in steps]
     options = {"unit": " values", "unit_scale": True, "delay": _PATIENCE, "leave": False}
     with tqdm(desc="Initializing", total=sum(sizes), **options) as bar:
         for write, size in zip(steps, sizes, strict=True):
-            yield write
+            write.run(seed)
             bar.update(size)

@@ -44,16 +44,12 @@ def join(parameter: Parameter, logical: Mapping[str, Values]) -> Values:
 
 def _views(parameter: Parameter, logical: Mapping[str, Values]) -> Iterator[tuple[Any, Values]]:
     """Each box of the stored array, with the same elements as a view of a logical weight."""
-    if 0 in parameter.shape:
-        return
     geometry, names = parameter.geometry, parameter.part_names
-    axes = runs.runs(geometry, tuple(map(range, parameter.shape)), by_group=False)
-    for box in runs.boxes(geometry, axes):
+    for box in runs.all_boxes(geometry):
         whole = logical[names[box.part]]
         offset, *strides = (
             (row * geometry.parts[box.part].weight.columns + column) * whole.itemsize
             for row, column, _ in (box.start, *(run.step for run in box.runs))
         )
         memory = Memory(whole.ctypes.data + offset, tuple(strides))
-        index = tuple(slice(run.at.start, run.at.stop, run.at.step) for run in box.runs)
-        yield index, memory.view([len(run.at) for run in box.runs], whole.dtype)
+        yield box.subscript, memory.view([len(run.at) for run in box.runs], whole.dtype)

@@ -131,10 +131,11 @@ def _described(init: Initializer, whole: Parameter, part: int) -> Description:
 def _cells(row: Row) -> tuple[str, ...]:
     """The fans are those that the initializer uses."""
     parameter, _, found, rule = row
-    fans = [getattr(found, fan, None) or getattr(parameter, fan) for fan in ("fan_in", "fan_out")]
-    if parameter.weight:
-        stated = row.init.options if row.init and row.init.random else {}
-        fans = [stated.get(fan) or getattr(parameter, fan) for fan in ("fan_in", "fan_out")]
+    if parameter.weight:  # a bias has no fans of its own, unless its initializer states them
+        used = row.init.options if row.init and row.init.random else {}
+    else:
+        used = vars(found) if found else {}
+    fans = [used.get(fan) or getattr(parameter, fan) for fan in ("fan_in", "fan_out")]
     shown = ["" if None in fans else f"{fan:.10g}" for fan in fans]
     return "×".join(map(str, parameter.shape)) or "scalar", *shown, _distribution(found), rule
 

@@ -22,10 +22,7 @@ def open_reader(model: Any, **given: Any) -> Reader:
         if value is not None and key not in (*kind.takes, "prefix"):
             raise TypeError(f"{key}= does not apply to a model of {kind.framework}.")
     if given.get("dtype") is not None:
-        dtype = dtypes.resolve(given["dtype"])
-        if dtype.kind == "integer":
-            raise TypeError(f"dtype must be floating-point or complex, got {given['dtype']!r}.")
-        given["dtype"] = dtype.name
+        given["dtype"] = dtypes.inexact(given["dtype"]).name
     return kind(model, Request(**given))
 
 

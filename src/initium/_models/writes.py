@@ -91,10 +91,7 @@ def _steps(decision: Decision) -> Iterator[Step]:
 
 def _regions(geometry: Geometry, wanted: Sequence[Any]) -> list[tuple[slice, ...]]:
     """Few regions that together are the parts for which `wanted` is true."""
-    if 0 in geometry.shape:
-        return []
-    axes = runs.runs(geometry, tuple(map(range, geometry.shape)), by_group=False)
-    boxes = [[run.at for run in box.runs] for box in runs.boxes(geometry, axes) if wanted[box.part]]
+    boxes = [[run.at for run in box.runs] for box in runs.all_boxes(geometry) if wanted[box.part]]
     for axis in reversed(range(len(geometry.shape))):
         lines: dict[tuple[range, ...], list[list[range]]] = {}
         for box in boxes:

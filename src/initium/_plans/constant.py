@@ -84,8 +84,7 @@ class ConstantPlan(Plan):
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
         value = _rounded(self._value, self.dtype) if self._large else self._value
-        narrow = self.dtype.kind == "float" and self.dtype.itemsize < 4
-        return xp.asarray(np.array(value, np.float32 if narrow else None), device=device)
+        return xp.asarray(np.array(value, np.float32 if self.dtype.narrow else None), device=device)
 
     @functools.cached_property
     def _packed(self) -> tuple[tuple[int, ...], bytes]:

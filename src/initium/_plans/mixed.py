@@ -30,7 +30,7 @@ class MixedPlan(Plan):
         self._build = build
         self._pieces: list[tuple[tuple[slice, ...], Plan]] = []
         for box in runs.boxes(geometry, self.axis_runs) if self.size else ():
-            index = tuple(slice(run.at.start, run.at.stop, run.at.step) for run in box.runs)
+            index = box.subscript
             ranges = tuple(kept[cut] for kept, cut in zip(region.ranges, index, strict=True))
             piece = build(init.inits[box.part], geometry, region._replace(ranges=ranges), dtype)
             self._pieces.append((index, piece))

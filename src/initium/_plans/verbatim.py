@@ -21,5 +21,4 @@ class VerbatimPlan(Plan):
 
     def compute(self, xp: Namespace, device: Any, keys: Key) -> Array:
         values = self.init.values[self.region._replace(dropped=()).subscript]
-        narrow = self.dtype.kind == "float" and self.dtype.itemsize < 4
-        return xp.asarray(values.astype(np.float32) if narrow else values, device=device)
+        return xp.asarray(values.astype(np.float32) if self.dtype.narrow else values, device=device)

@@ -28,6 +28,11 @@ class DType(NamedTuple):
         return np.float64 if self.mantissa > 23 else np.float32
 
     @property
+    def narrow(self) -> bool:
+        """Whether it is a float that the array route holds in float32 until its cast."""
+        return self.kind == "float" and self.itemsize < 4
+
+    @property
     def tiny(self) -> float:
         """The smallest positive value written. XLA flushes the subnormals of wide formats."""
         flushed = self.min_exponent <= -126
@@ -94,6 +99,14 @@ def resolve(dtype: Any) -> DType:
     if not isinstance(dtype, Hashable):
         raise TypeError(f'dtype must be a name such as "float32", or a dtype; got {dtype!r}.')
     return _resolve(dtype)
+
+
+def inexact(dtype: Any) -> DType:
+    """As `resolve`, for a format that weights are to take."""
+    found = resolve(dtype)
+    if found.kind == "integer":
+        raise TypeError(f"dtype must be floating-point or complex, got {dtype!r}.")
+    return found
 
 
 @functools.lru_cache(maxsize=256, typed=True)

@@ -34,4 +34,4 @@ class Verbatim(Initializer):
 
 
 def mixed(inits: Sequence[Initializer]) -> Initializer:
-    return inits[0] if len(inits) == 1 or len(set(inits)) == 1 else Mixed(inits)
+    return inits[0] if len(set(inits)) == 1 else Mixed(inits)

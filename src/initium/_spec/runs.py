@@ -33,6 +33,10 @@ class Box(NamedTuple):
     start: Vector
     runs: tuple[Run, ...]
 
+    @property
+    def subscript(self) -> tuple[slice, ...]:
+        return tuple(slice(run.at.start, run.at.stop, run.at.step) for run in self.runs)
+
 
 def runs(geometry: Geometry, region: tuple[range, ...], by_group: bool) -> list[list[Run]]:
     """The runs of each axis of a non-empty region. `out` is right only with `by_group`."""
@@ -47,6 +51,12 @@ def boxes(geometry: Geometry, axes: list[list[Run]]) -> Iterator[Box]:
         part = sum(run.part for run in combination)
         starts = [(geometry.parts[part].first_row, 0, 0), *(run.start for run in combination)]
         yield Box(part, tuple(map(sum, zip(*starts, strict=True))), combination)
+
+
+def all_boxes(geometry: Geometry) -> Iterator[Box]:
+    """The boxes of a whole array. An empty one has none."""
+    if 0 not in geometry.shape:
+        yield from boxes(geometry, runs(geometry, tuple(map(range, geometry.shape)), False))
 
 
 def _axis_runs(geometry: Geometry, axis: int, kept: range, by_group: bool) -> list[Run]:
